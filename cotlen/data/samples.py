@@ -17,6 +17,7 @@ from cotlen.data.readers.fields import Fields
 from cotlen.data.readers.hidden_thinking import measure_hidden_thinking
 from cotlen.data.readers.identity import identify_questions, name_models
 from cotlen.data.readers.measure import SCHEMA, measure_batch
+from cotlen.data.readers.sample_keys import ASSIGNED, MODEL_QUESTION
 from cotlen.data.readers.sample_keys import QUESTION as QUESTION
 from cotlen.data.readers.settings import assign_settings, stratify_files
 from cotlen.data.readers.truncation import mark_length_limits, mark_open_thinking
@@ -36,6 +37,8 @@ OPTIONAL = (
 class Samples:
     table: pl.DataFrame
     notes: list[str]  # messages about skipped input and inferred roles
+    # One row per failed request: `model`, `dataset`, `question`, and the assigned columns that `table` has.
+    failed_requests: pl.DataFrame
 
 
 def get_question_indices(table: pl.DataFrame) -> NDArray[np.int64]:
@@ -99,7 +102,9 @@ def read_samples(
     # Failed requests stay until the design is known, because it is recognized by its equal sample counts.
     table = table.filter(pl.any_horizontal(pl.col("id", "text", "row_id").is_not_null()))
     table = identify_questions(name_models(table, model_name, notes), notes)
-    table = assign_settings(table, notes).filter(~pl.col("failed"))
+    table = assign_settings(table, notes)
+    failed_requests = table.select(*MODEL_QUESTION, *ASSIGNED).filter(table["failed"])
+    table = table.filter(~pl.col("failed"))
     table = mark_open_thinking(drop_duplicates(table, notes), notes)
     table = _grade_table(table, trust_file=bool(fields.correct and not fields.gold))
     table = measure_hidden_thinking(mark_length_limits(table, notes), fields.length, notes)
@@ -116,7 +121,9 @@ def read_samples(
         table = table.with_columns(seeds)
     populated = [name for name in OPTIONAL if table[name].null_count() < table.height]
     extras = extra_columns.take_rows(table["input_index"])
-    return Samples(table.select(*COLUMNS, *populated).hstack(extras), list(dict.fromkeys(notes)))
+    table = table.select(*COLUMNS, *populated).hstack(extras)
+    failed_requests = failed_requests.drop(name for name in ASSIGNED if name not in table)
+    return Samples(table, list(dict.fromkeys(notes)), failed_requests)
 
 
 def _grade_table(table: pl.DataFrame, trust_file: bool) -> pl.DataFrame:

@@ -99,6 +99,13 @@ def test_a_failed_record_needs_no_response_or_length():
     assert read_table([{"id": 1, "tokens": 9, "correct": True}, *failures])["length"].to_list() == [9]
 
 
+def test_failed_requests_are_listed_with_their_question_and_level():
+    rows = make_rows(model="m", budget=512) + make_rows(1, model="m", budget=2048)
+    rows[-1] |= {"error": "timeout"}
+    expected = {"model": "m", "dataset": "", "question": "29", "budget": 2048}
+    assert read_samples(rows).failed_requests.to_dicts() == [expected]
+
+
 def test_a_file_of_failures_is_an_error():
     with pytest.raises(CotlenError, match="all 240 requests failed"):
         read_samples(make_rows(response=None))
