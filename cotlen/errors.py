@@ -1,6 +1,7 @@
 """The exception for user errors, and the checks that raise it."""
 
 import math
+from numbers import Integral
 
 __all__ = ["CotlenError"]
 
@@ -20,3 +21,11 @@ def require_positive_fields(settings: object, *names: str) -> None:
     for name in names:
         value = getattr(settings, name)
         require(0 < value < math.inf, f"{name} must be above 0, got {value}")
+
+
+def require_positive_integers(**settings: int) -> None:
+    """Raise `CotlenError` unless each value of `settings` is an integer of 1 or more."""
+    for name, value in settings.items():
+        require(
+            isinstance(value, Integral) and value >= 1, f"{name} must be a whole number from 1, not {value!r}"
+        )

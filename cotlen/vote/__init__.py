@@ -12,18 +12,21 @@ from typing import Any
 import numpy as np
 
 from cotlen.data.readers.values import parse_text
-from cotlen.errors import CotlenError, require
+from cotlen.errors import CotlenError, require, require_positive_integers
 from cotlen.grading import get_canonical_key
 from cotlen.stats.bins import Array
 from cotlen.vote import learned, rules
 from cotlen.vote.curves import compare_votes
 from cotlen.vote.learned import LengthWeights
-from cotlen.vote.online import MAX_SAMPLES, OnlineVoteState, evaluate_online_vote
+from cotlen.vote.live import ParallelVoteResult, parallel_vote
+from cotlen.vote.online import MAX_SAMPLES, OnlineVoteState
 from cotlen.vote.registry import VOTES
+from cotlen.vote.replay import evaluate_online_vote
 
 __all__ = [
     "VOTES",
     "LengthWeights",
+    "ParallelVoteResult",
     "adaptive_consistency",
     "compare_votes",
     "confidence_weighted",
@@ -32,6 +35,7 @@ __all__ = [
     "length_weighted",
     "majority",
     "online_vote",
+    "parallel_vote",
     "random_filtered",
     "shortest",
 ]
@@ -69,13 +73,6 @@ class _Ballot:
         return self.answers[int((self.answer_ids[0] == self.answer_ids[0, index]).argmax())]
 
 
-def _require_positive_integers(**settings: int) -> None:
-    for name, value in settings.items():
-        require(
-            isinstance(value, Integral) and value >= 1, f"{name} must be a whole number from 1, not {value!r}"
-        )
-
-
 def _group_by_length(ballot: _Ballot, lengths: Iterable[float], width: float) -> Array:
     require(width > 0, f"width must be positive, not {width!r}")
     return rules.group_by_length(ballot.answer_ids, ballot.parse_numbers(lengths, "lengths"), width)
@@ -93,7 +90,7 @@ def length_filtered(answers: Iterable[Any], lengths: Iterable[float], width: flo
     `answers` and `lengths` have one value per sample, and a sample's group is `length // width`.
     Empty groups are skipped, a group of one has entropy 0, and equal entropies go to the shorter group.
     """
-    _require_positive_integers(keep=keep)
+    require_positive_integers(keep=keep)
     ballot = _Ballot(answers)
     return ballot.get_answer(
         rules.vote_entropy_filtered(ballot.answer_ids, _group_by_length(ballot, lengths, width), keep)[0]
@@ -112,7 +109,7 @@ def random_filtered(
 
     `answers`, `lengths`, `width` and `keep` are as in `length_filtered`. `seed` sets the `trials` shuffles.
     """
-    _require_positive_integers(keep=keep, trials=trials)
+    require_positive_integers(keep=keep, trials=trials)
     ballot = _Ballot(answers)
     groups = rules.shuffle_groups(
         _group_by_length(ballot, lengths, width).repeat(trials, 0), np.random.default_rng(seed)
@@ -128,7 +125,7 @@ def shortest(answers: Iterable[Any], lengths: Iterable[float], m: int = 3) -> An
 
     It is the majority of the `m` `answers` with the smallest `lengths`. A tie goes to the shortest.
     """
-    _require_positive_integers(m=m)
+    require_positive_integers(m=m)
     ballot = _Ballot(answers)
     return ballot.get_answer(
         rules.vote_shortest(ballot.answer_ids, ballot.parse_numbers(lengths, "lengths"), m)[0][0]

@@ -19,6 +19,7 @@ class VoteOutcome:
     length_spent: Array
     # For a fitted vote, `correct` under parameters that do not depend on the test fold. It selects the challenger.
     selection_correct: Array | None = None
+    latency: Array | None = None  # the length generated in sequence; None for that of the longest sample
 
 
 @dataclass(frozen=True)
@@ -28,23 +29,26 @@ class Ballots:
     answers: Array  # (ballots, samples) answer ids from 0, or -1 for no answer
     lengths: Array  # (ballots, samples)
     logprobs: Array | None  # (ballots, samples); None if the table has none
-    features: Array  # (ballots, samples, 4) from `learned.compute_features`
     correct: Array  # (ballots, samples); for scoring only
-    fold: Array  # (ballots,) from `assign_fold`
-    fold_weights: Sequence[LengthWeights]  # fitted on fold 0 and on fold 1
     group_width: float
     trial_count: int  # repetitions of a randomized vote
     rng: np.random.Generator
+    # The inputs of the learned vote:
+    features: Array | None = None  # (ballots, samples, 4) from `learned.compute_features`
+    fold: Array | None = None  # (ballots,) from `assign_fold`
+    fold_weights: Sequence[LengthWeights] = ()  # fitted on fold 0 and on fold 1
 
     def grade_winners(self, winners: Array, rows: Array | None = None) -> Array:
         """Return whether each sample index in `winners` is correct, for the ballots in `rows` (default: all)."""
         rows = np.arange(len(winners)) if rows is None else rows
         return self.correct[rows, winners] & (winners >= 0)
 
-    def score_winners(self, winners: Array, length_spent: Array | None = None) -> VoteOutcome:
+    def score_winners(
+        self, winners: Array, length_spent: Array | None = None, latency: Array | None = None
+    ) -> VoteOutcome:
         """Return the outcome of one sample index per ballot. `length_spent` defaults to that of all samples."""
         spent = self.total_length if length_spent is None else length_spent
-        return VoteOutcome(self.grade_winners(winners), spent)
+        return VoteOutcome(self.grade_winners(winners), spent, latency=latency)
 
     @cached_property
     def total_length(self) -> Array:

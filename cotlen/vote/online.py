@@ -7,10 +7,7 @@ The constants were chosen on Qwen3's responses to AIME 24.
 """
 
 import numpy as np
-import polars as pl
 
-from cotlen.data.samples import QUESTION
-from cotlen.errors import require
 from cotlen.stats.bins import Array
 from cotlen.vote import rules
 
@@ -18,8 +15,6 @@ STOPPING_LEAD = 3
 MAX_SAMPLES = 15
 LENGTH_LIMIT_FACTOR = 1.2
 _UNLIMITED_SAMPLE_COUNT = 2
-BASELINE_SAMPLE_COUNT = 64
-_DRAW_COUNT = 400  # random orders of each question's samples
 
 
 class OnlineVoteState:
@@ -80,42 +75,3 @@ def vote_online(answers: Array, lengths: Array) -> tuple[Array, Array]:
     for index in range(answers.shape[1]):
         state.add_samples(answers[:, index], lengths[:, index])
     return state.get_winners(), state.length_spent
-
-
-def evaluate_online_vote(table: pl.DataFrame, seed: int = 0) -> pl.DataFrame:
-    """Compare `online_vote` with a majority of 64, on 400 random orders of each question's samples.
-
-    Args:
-        table: A sample table whose lengths are tokens, with no budget. A question with fewer than 64 samples
-            gives the majority all that it has.
-        seed: The seed of the orders.
-
-    Returns:
-        One row per model, dataset and question, with `samples`, the vote's mean `accuracy` and `tokens`, and
-        `majority_accuracy` and `majority_tokens`.
-    """
-    require(
-        set(table["unit"]) == {"tokens"}, "the lengths of table must be tokens: read it with length='tokens'"
-    )
-    rng = np.random.default_rng(seed)
-    rows = []
-    keys = ("model", *QUESTION)
-    for key, samples in table.group_by(keys, maintain_order=True):
-        orders = rng.random((_DRAW_COUNT, samples.height)).argsort(axis=1)[:, :BASELINE_SAMPLE_COUNT]
-        answers = samples["answer"].rank("dense").cast(pl.Int64).fill_null(-1).to_numpy()[orders]
-        lengths = samples["length"].to_numpy()[orders]
-        # The extra column grades the index -1, which stands for no answer.
-        correct = np.pad(samples["correct"].to_numpy()[orders], ((0, 0), (0, 1)))
-        winners, tokens = vote_online(answers, lengths)
-        draws = np.arange(_DRAW_COUNT)
-        rows.append(
-            {
-                **dict(zip(keys, key, strict=True)),
-                "samples": samples.height,
-                "accuracy": correct[draws, winners].mean(),
-                "tokens": tokens.mean(),
-                "majority_accuracy": correct[draws, rules.vote_majority(answers)].mean(),
-                "majority_tokens": lengths.sum(axis=1).mean(),
-            }
-        )
-    return pl.DataFrame(rows)

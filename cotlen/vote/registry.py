@@ -10,7 +10,7 @@ from functools import partial
 
 import numpy as np
 
-from cotlen.vote import learned, online, rules
+from cotlen.vote import learned, online, parallel, rules
 from cotlen.vote.ballots import Ballots, VoteOutcome
 
 KEPT_GROUP_COUNT = 3
@@ -52,7 +52,8 @@ def apply_shortest(ballots: Ballots, m: int) -> VoteOutcome:
 
 def apply_adaptive_consistency(ballots: Ballots) -> VoteOutcome:
     winners, read_count = rules.vote_adaptive(ballots.answers, ADAPTIVE_CONFIDENCE)
-    return ballots.score_winners(winners, ballots.lengths.cumsum(1)[np.arange(len(winners)), read_count - 1])
+    length_spent = ballots.lengths.cumsum(1)[np.arange(len(winners)), read_count - 1]
+    return ballots.score_winners(winners, length_spent, latency=length_spent)
 
 
 def apply_confidence_weights(ballots: Ballots) -> VoteOutcome | None:
@@ -61,8 +62,10 @@ def apply_confidence_weights(ballots: Ballots) -> VoteOutcome | None:
     return ballots.score_winners(rules.vote_by_confidence(ballots.answers, ballots.logprobs))
 
 
-def apply_length_weights(ballots: Ballots) -> VoteOutcome:
+def apply_length_weights(ballots: Ballots) -> VoteOutcome | None:
     """Apply the learned vote, scoring each fold with the weights that were fitted on the other."""
+    if ballots.features is None:
+        return None
     with_fold_0_weights, with_fold_1_weights = (
         ballots.grade_winners(learned.select_answers(ballots.answers, ballots.features, weights))
         for weights in ballots.fold_weights
@@ -72,7 +75,15 @@ def apply_length_weights(ballots: Ballots) -> VoteOutcome:
 
 
 def apply_online_vote(ballots: Ballots) -> VoteOutcome:
-    return ballots.score_winners(*online.vote_online(ballots.answers, ballots.lengths))
+    winners, length_spent = online.vote_online(ballots.answers, ballots.lengths)
+    return ballots.score_winners(winners, length_spent, latency=length_spent)
+
+
+def apply_parallel_vote(ballots: Ballots) -> VoteOutcome:
+    started = slice(parallel.SAMPLE_COUNT)
+    return ballots.score_winners(
+        *parallel.vote_parallel(ballots.answers[:, started], ballots.lengths[:, started])
+    )
 
 
 VOTES = {  # by the name in the JSON
@@ -85,4 +96,5 @@ VOTES = {  # by the name in the JSON
     "confidence_weighted": Vote("confidence-weighted", apply_confidence_weights),
     "length_weighted": Vote("length-weighted", apply_length_weights),
     "online": Vote("online", apply_online_vote),
+    "parallel": Vote("parallel", apply_parallel_vote),
 }

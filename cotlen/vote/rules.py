@@ -81,16 +81,34 @@ def shuffle_groups(groups: Array, rng: np.random.Generator) -> Array:
     return result
 
 
-def vote_shortest(answers: Array, lengths: Array, m: int) -> tuple[Array, Array]:
-    """Return the majority of the `m` shortest answers, with ties to the shortest, and the length spent.
+def vote_shortest(answers: Array, lengths: Array, m: int) -> tuple[Array, Array, Array]:
+    """Return the majority of the `m` shortest answers, with ties to the shortest, the length spent and the latency.
 
     Samples are decoded in parallel, and all stop when the m-th answer is complete.
     """
     finish_time = np.where(answers >= 0, lengths, np.inf)
     order = np.argsort(finish_time, axis=1, kind="stable")[:, :m]
     winners = vote_majority(np.take_along_axis(answers, order, 1))
-    length_spent = np.minimum(lengths, np.take_along_axis(finish_time, order[:, -1:], 1)).sum(1)
-    return np.where(winners < 0, -1, order[np.arange(len(order)), winners]), length_spent
+    generated = np.minimum(lengths, np.take_along_axis(finish_time, order[:, -1:], 1))
+    return (
+        np.where(winners < 0, -1, order[np.arange(len(order)), winners]),
+        generated.sum(1),
+        generated.max(1),
+    )
+
+
+def count_leading_votes(answers: Array) -> tuple[Array, Array]:
+    """Return the votes of the leading answer and of the runner-up after each sample, both (ballots, samples)."""
+    flat_labels, width = _flatten_labels(answers)
+    vote_counts = np.zeros(width * len(answers), dtype=np.int64)
+    counts = np.empty(answers.shape, dtype=np.int64)  # the votes so far for each sample's own answer
+    for column in range(answers.shape[1]):
+        vote_counts[flat_labels[:, column]] += answers[:, column] >= 0
+        counts[:, column] = vote_counts[flat_labels[:, column]]
+    leader = np.maximum.accumulate(counts, axis=1)
+    # A sample that does not raise the maximum belongs to an answer that is behind or level.
+    is_new_maximum = np.diff(leader, axis=1, prepend=0) > 0
+    return leader, np.maximum.accumulate(np.where(is_new_maximum, 0, counts), axis=1)
 
 
 def vote_adaptive(answers: Array, confidence: float) -> tuple[Array, Array]:
@@ -98,21 +116,12 @@ def vote_adaptive(answers: Array, confidence: float) -> tuple[Array, Array]:
 
     It stops once the leader is more probable than the runner-up with posterior probability `confidence`.
     """
-    flat_labels, width = _flatten_labels(answers)
-    vote_counts = np.zeros(width * len(answers), dtype=np.int64)
-    leader, runner_up = np.zeros((2, len(answers)), dtype=np.int64)
+    leader, runner_up = count_leading_votes(answers)
     read_count = np.zeros(len(answers), dtype=np.int64)
-    active_rows = np.arange(len(answers))
+    rows = np.arange(len(answers))  # the undecided ballots
     for column in range(answers.shape[1]):
-        read_count[active_rows] += 1
-        rows = active_rows[answers[active_rows, column] >= 0]
-        vote_counts[flat_labels[rows, column]] += 1
-        count = vote_counts[flat_labels[rows, column]]
-        runner_up[rows] = np.where(count > leader[rows], runner_up[rows], np.maximum(runner_up[rows], count))
-        leader[rows] = np.maximum(leader[rows], count)
-        active_rows = active_rows[
-            betainc(runner_up[active_rows] + 1, leader[active_rows] + 1, 0.5) < confidence
-        ]
+        read_count[rows] += 1
+        rows = rows[betainc(runner_up[rows, column] + 1, leader[rows, column] + 1, 0.5) < confidence]
     return vote_weighted(answers, np.arange(answers.shape[1]) < read_count[:, None]), read_count
 
 
