@@ -1,6 +1,7 @@
 """The `cotlen` command. Each command imports its dependencies when it runs, which keeps `--help` fast."""
 
 import sys
+from typing import Annotated
 
 import typer
 
@@ -34,6 +35,24 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+
+
+def _print_version(is_requested: bool) -> None:
+    if is_requested:
+        from importlib.metadata import version
+
+        typer.echo(f"cotlen {version('cotlen')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _declare_options(
+    version: Annotated[
+        bool,
+        typer.Option("--version", help="Print the version and exit.", callback=_print_version, is_eager=True),
+    ] = False,
+) -> None:
+    pass
 
 
 _COMMANDS = (
