@@ -25,7 +25,8 @@ _EFFORT_ORDER = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
 _COMPATIBLE_SHAPES = {("inverted_u", "rising"), ("falling", "none"), ("uneven", "none")}
 
 
-def _varies_within(table: pl.DataFrame, column: str, keys: list[str]) -> bool:
+def varies_within(table: pl.DataFrame, column: str, *keys: str) -> bool:
+    """Whether `column` has several values among the rows of one question that share `keys`."""
     level_count = pl.col(column).drop_nulls().n_unique().over(*QUESTION, *keys)
     return bool(table.select((level_count > 1).any()).item())
 
@@ -33,13 +34,13 @@ def _varies_within(table: pl.DataFrame, column: str, keys: list[str]) -> bool:
 def find_assigned_column(table: pl.DataFrame) -> str | None:
     """Return the assigned column with several values, preferring one that varies within a question."""
     columns = [name for name in ASSIGNED_COLUMNS if name in table and table[name].drop_nulls().n_unique() > 1]
-    return max(columns, key=lambda name: _varies_within(table, name, []), default=None)
+    return max(columns, key=lambda name: varies_within(table, name), default=None)
 
 
 def _list_stratifying_columns(table: pl.DataFrame, column: str) -> list[str]:
     """Return the setting and the other assigned columns, except those that only restate `column`."""
     others = list_varying_columns(table, (name for name in ASSIGNED_COLUMNS if name != column))
-    return ["setting", *(name for name in others if _varies_within(table, column, [name]))]
+    return ["setting", *(name for name in others if varies_within(table, column, name))]
 
 
 def list_levels(table: pl.DataFrame, column: str) -> list[float] | list[str]:

@@ -1,5 +1,6 @@
 """Paired differences between each model and a baseline, on the questions that they share."""
 
+import math
 from collections.abc import Mapping
 
 import polars as pl
@@ -61,9 +62,6 @@ def _estimate_difference(
     )
     key = "source" if 2 * source_count >= id_count else "id"
     pairs = _pair_cells(cells, baseline, [key, *levels])
-    if levels and pairs.is_empty():
-        levels = []
-        pairs = _pair_cells(cells, baseline, [key])
     conflicts = pairs["is_conflict"]
     if conflicts.sum() >= _MIN_ANSWER_CONFLICTS and conflicts.sum() > (
         MAX_ANSWER_CONFLICT_FRACTION * conflicts.count()
@@ -80,6 +78,11 @@ def _estimate_difference(
         "model": name,
         "questions": pairs.height,
         "matched_on": levels,
+        "differs_in": [
+            column
+            for column in ASSIGNED_COLUMNS
+            if column in cells and column not in levels and cells[column][0] != baseline[column][0]
+        ],
         "accuracy": float(accuracy.mean()),
         "baseline_accuracy": float(baseline_accuracy.mean()),
         "accuracy_difference": difference,
@@ -104,16 +107,20 @@ def compare_models(tables: Mapping[str, pl.DataFrame], baseline: str | None = No
     """Compare each model of `tables` with `baseline`, by default the first in natural order.
 
     Each shared question has equal weight. Where a model has several budgets, efforts or requested lengths, only
-    the values that both models have are compared, if there are any. Return None for under two models.
+    the values that both models have are compared. No budget means unlimited. Return None for under two models.
     """
     if len(tables) < 2:
         return None
     tables = {name: tables[name] for name in sorted(tables, key=get_natural_key)}
+    all_levels = [column for column in ASSIGNED_COLUMNS if column in next(iter(tables.values()))]
+    if "budget" in all_levels:
+        tables = {
+            name: rows.with_columns(pl.col("budget").fill_null(math.inf)) for name, rows in tables.items()
+        }
     baseline = baseline or _find_default_baseline(tables)
     has_tokens = all(get_token_counts(table) is not None for table in tables.values())
     unit = "tokens" if has_tokens else tables[baseline]["unit"][0]
     varying = {name: list_varying_columns(table, ASSIGNED_COLUMNS) for name, table in tables.items()}
-    all_levels = [column for column in ASSIGNED_COLUMNS if any(column in names for names in varying.values())]
     cells = {name: _aggregate_cells(table, unit, all_levels) for name, table in tables.items()}
     differences = {
         name: _estimate_difference(

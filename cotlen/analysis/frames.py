@@ -43,6 +43,8 @@ def _summarize_budget(budget: Record | None) -> dict[str, Any]:
         "budget": "recommended",
         "budget_label": "recommended_label",
         "budget_basis": "basis",
+        "budget_confirmed": "confirmed",
+        "budget_accuracy": "accuracy",
         "tokens_saved": "tokens_saved",
     }
     return {column: budget[key] if budget else None for column, key in columns.items()}

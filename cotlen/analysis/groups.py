@@ -9,7 +9,7 @@ import polars as pl
 
 from cotlen.analysis.accuracy import compute_mean_tokens, estimate_accuracy_interval
 from cotlen.analysis.assigned import estimate_assigned_effect, find_assigned_column
-from cotlen.analysis.budget import estimate_budget
+from cotlen.analysis.budget.summary import estimate_budget, select_failed_requests
 from cotlen.analysis.observed import estimate_association
 from cotlen.analysis.ordering import get_natural_key
 from cotlen.analysis.schema import GroupResult
@@ -69,7 +69,12 @@ def _partition_table(table: pl.DataFrame, column: str) -> list[tuple[str | None,
 
 
 def _summarize_group(
-    value: str | None, table: pl.DataFrame, tolerance: float, bin_width: float | None, seed: int
+    value: str | None,
+    table: pl.DataFrame,
+    failed: pl.DataFrame,
+    tolerance: float,
+    bin_width: float | None,
+    seed: int,
 ) -> GroupResult:
     rng = np.random.default_rng(seed)
     column = find_assigned_column(table)
@@ -89,15 +94,23 @@ def _summarize_group(
         "basis": column or "observed",
         "shape": result["shape"],
         "reason": result["reason"],
-        "budget": estimate_budget(table, tolerance, seed),
+        "budget": estimate_budget(table, tolerance, seed, failed),
     }
 
 
 def summarize_groups(
-    table: pl.DataFrame, column: str, tolerance: float, bin_width: float | None, seed: int
+    table: pl.DataFrame,
+    failed: pl.DataFrame,
+    column: str,
+    tolerance: float,
+    bin_width: float | None,
+    seed: int,
 ) -> list[GroupResult]:
     """Summarize one model's `table` for each value of `column`. `tolerance` is a fraction, not points."""
-    return [
-        _summarize_group(value, rows, tolerance, bin_width, seed)
-        for value, rows in _partition_table(table, column)
-    ]
+    groups = []
+    for value, rows in _partition_table(table, column):
+        requests = select_failed_requests(failed, table, rows)
+        if column in failed:
+            requests = requests.join(rows, on=column, how="semi", nulls_equal=True)
+        groups.append(_summarize_group(value, rows, requests, tolerance, bin_width, seed))
+    return groups

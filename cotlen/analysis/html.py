@@ -136,3 +136,4 @@ def _render_section(model: ModelResult, include_figures: bool) -> Iterator[str]:
         yield '<div class="figures">' + "\n".join(images) + "</div>"
     details = map(render_table, tables.iterate_detail_tables(model))
     yield "<details><summary>Tables</summary>" + "\n".join(details) + "</details>"
+    yield from (render_tag("p", line) for line in sentences.list_setting_lines(model))

@@ -32,6 +32,7 @@ def _render_model(model: ModelResult) -> Iterator[str]:
     yield render_definitions(sentences.describe_findings(model))
     if model["by"]:
         yield render_table(tables.tabulate_groups(model["by"], model["unit"]))
+    yield from (render_tag("p", line) for line in sentences.list_setting_lines(model))
 
 
 def render_fragment(analysis: AnalysisResult) -> str:

@@ -6,7 +6,7 @@ from typing import Any
 from cotlen.analysis import sentences
 from cotlen.analysis.accuracy import compute_mean_tokens, estimate_accuracy_interval, estimate_pass_curve
 from cotlen.analysis.advice import recommend_votes
-from cotlen.analysis.budget import estimate_budget
+from cotlen.analysis.budget import decide_budget
 from cotlen.analysis.comparison import compare_models
 from cotlen.analysis.groups import resolve_group_column, summarize_groups
 from cotlen.analysis.result import Analysis
@@ -33,7 +33,7 @@ def analyze(
 
     Args:
         source: Files, directories, a Polars or pandas DataFrame, or a list of records.
-        tolerance: The accuracy that the recommended budget may lose, in percentage points.
+        tolerance: The accuracy that the recommended budget or vote may lose, in percentage points.
         by: A field of ``source``. Each of its values gets its own accuracy, length, shape and budget.
         baseline: The model that the others are compared with. The default is the first in natural order.
         bin_width: The width of the length bins. By default the bins adapt to the data.
@@ -71,23 +71,26 @@ def analyze(
     }
     graded_tables = {name: table for name, table in tables.items() if not results[name]["grading"]["failure"]}
     ungraded_models = [name for name in tables if name not in graded_tables]
-    votes, overall_gains = recommend_votes(samples.table, ungraded_models, seed)
+    votes, overall_gains = recommend_votes(samples, ungraded_models, tolerance / 100, seed)
     models: list[ModelResult] = []
     for name, model in results.items():
         model["observed"]["verdict"] = sentences.describe_association(model)
         if model["requested"]:
             model["requested"]["verdict"] = sentences.describe_requested_verdict(model["requested"], model)
         table, is_graded = tables[name], name in graded_tables
+        failed = samples.failed_requests.filter(model=name)
+        budget, reason = decide_budget(table, tolerance / 100, seed, failed) if is_graded else (None, None)
         grouped: GroupedResults | None = None
         if by and group_column and is_graded:
             grouped = {
                 "field": by,
-                "groups": summarize_groups(table, group_column, tolerance / 100, bin_width, seed),
+                "groups": summarize_groups(table, failed, group_column, tolerance / 100, bin_width, seed),
             }
         models.append(
             {
                 "model": name,
-                "budget": estimate_budget(table, tolerance / 100, seed) if is_graded else None,
+                "budget": budget,
+                "budget_reason": reason,
                 "verdict": sentences.describe_verdict(model),
                 **model,
                 "accuracy_interval": estimate_accuracy_interval(table) if is_graded else None,

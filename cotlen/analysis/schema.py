@@ -45,7 +45,8 @@ class GroupedResults(TypedDict):
 
 
 class ModelResult(ModelVerdict):
-    budget: BudgetSummary | None  # None without token counts or assigned budgets, or if grading failed
+    budget: BudgetSummary | None
+    budget_reason: str | None  # why a graded model has no `budget`
     accuracy_interval: list[float] | None  # None for a single question, or if grading failed
     pass_at_k: list[PassAtK]  # empty if grading failed
     mean_tokens: float | None

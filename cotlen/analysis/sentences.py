@@ -1,10 +1,17 @@
 """The findings about one model as plain sentences, shared by the terminal and the page."""
 
 import math
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from cotlen.analysis.budget import describe_budget
+from cotlen.analysis.budget.sentences import (
+    describe_budget,
+    describe_requirement,
+    describe_setting,
+    describe_tradeoffs,
+    format_tolerance,
+)
 from cotlen.analysis.schema import AnalysisResult, ModelResult, ModelVerdict
 from cotlen.plots.labels import BASIS_NAMES, shows_peak
 from cotlen.stats.bins import is_significant
@@ -147,29 +154,30 @@ def describe_decision(model: ModelResult) -> str | None:
 
 
 def _describe_budget_details(model: ModelResult) -> list[tuple[str, str]]:
-    """Return the decision's qualifications as a finding, and why it may differ from `best_length`."""
+    """Return the decision's qualifications, why it may differ from `best_length`, and the estimates."""
     if (budget := model["budget"]) is None:
         return []
     details = describe_budget(budget)[1:]
     if model["basis"] in ("budget", "reasoning_effort") and shows_peak(model, causal=True):
-        details.insert(
-            0, "The best value tested counts accuracy alone; the recommendation also counts tokens and noise."
+        details.append(
+            "The best value tested counts accuracy alone; the recommendation also counts tokens and noise."
         )
-    return [("Budget", " ".join(details))] if details else []
+    tradeoffs = describe_tradeoffs(budget)
+    return [("Budget", " ".join(details)), *([("Trade-offs", tradeoffs)] if tradeoffs else [])]
+
+
+def list_setting_lines(model: ModelResult) -> list[str]:
+    """Return the server settings, with which a model's section ends."""
+    return describe_setting(model["budget"]) if model["budget"] else []
 
 
 def explain_missing_budgets(models: list[ModelResult]) -> list[str]:
-    """Return one note on how to supply token counts, if a graded model has no budget for lack of them."""
-    count = sum(
-        not (model["budget"] or model["grading"]["failure"]) and model["mean_tokens"] is None
-        for model in models
-    )
-    scope = "" if count == len(models) else f" for {count} of {len(models)} models"
-    note = (
-        f"No budget is recommended{scope}, because it needs each response's token count. Add a field named "
-        "tokens, or count them from the text with --tokenizer tokenizer.json."
-    )
-    return [note] if count else []
+    """Return one note for each reason why a graded model has no budget."""
+    notes = []
+    for reason, count in Counter(filter(None, (model["budget_reason"] for model in models))).items():
+        scope = "" if count == len(models) else f" for {count} of {len(models)} models"
+        notes.append(f"No budget is recommended{scope}, because {reason}.")
+    return notes
 
 
 def list_notes(analysis: AnalysisResult) -> list[str]:
@@ -207,13 +215,19 @@ def describe_comparison(comparison: Comparison) -> str:
         comparison["unpaired"],
     )
     if not differences:
-        return f"No model is compared with {baseline}, because none shares two questions with it."
+        return (
+            f"No model is compared with {baseline}, because none shares two questions with it at one level."
+        )
     text = f"Each model minus {baseline}, paired on shared questions"
     if columns := dict.fromkeys(column for row in differences for column in row["matched_on"]):
         text += f" and on each {' and '.join(BASIS_NAMES[column] for column in columns)} that both have"
+    if columns := dict.fromkeys(column for row in differences for column in row["differs_in"]):
+        text += f". The {' and '.join(BASIS_NAMES[column] for column in columns)} differs too, and has its own effect"
     if unpaired:
         remainder = f" and {len(unpaired) - 3} more" if len(unpaired) > 3 else ""
-        text += f". Not compared, for lack of shared questions: {', '.join(unpaired[:3])}{remainder}"
+        text += (
+            f". Not compared, for lack of shared questions or levels: {', '.join(unpaired[:3])}{remainder}"
+        )
     return text + "."
 
 
@@ -223,7 +237,7 @@ def describe_findings(model: ModelResult) -> list[tuple[str, str]]:
         ("Failed responses", _describe_failures(model)),
         ("Grading", _describe_grading(model["grading"])),
     ]
-    vote_advice = ("Vote", describe_vote(model["votes"]))
+    vote_advice = ("Vote", describe_vote(model["votes"], len(model["datasets"]) > 1))
     if model["grading"]["failure"]:
         return [*data_quality, vote_advice]
     rows = [*_describe_budget_details(model), *_describe_tests(model)]
@@ -324,23 +338,32 @@ def get_ballot_unit(votes: VoteComparison) -> str:
     return "question-setting pairs" if votes.get("within_settings") else "questions"
 
 
-def describe_vote(votes: VoteComparison) -> str:
+def describe_vote(votes: VoteComparison, has_datasets: bool) -> str:
     if votes["recommended"] is None:
         return f"No advice: {votes['reason']}."
     if votes["reason"]:
         scope = " within one setting" if votes.get("within_settings") else ""
         return f"Use majority. Votes cannot be compared{scope}: {votes['reason']}."
-    name = VOTES[votes["challenger"]].label
-    gain = format_points(votes["held_out"][votes["challenger"]])
+    recommended, challenger, cheaper = votes["recommended"], votes["challenger"], votes["cheaper"]
+    gain = format_points(votes["held_out"][challenger])
     held_out = f"{gain} on {votes['held_out_questions']:,} held-out {get_ballot_unit(votes)}"
-    if (cheaper := votes["cheaper"]) and votes["recommended"] == cheaper["name"]:
-        return (
-            f"Use {VOTES[cheaper['name']].label}: it spends {cheaper['length_saved']:.0%} less length than a majority "
-            f"of {cheaper['samples']}, and gains {format_points(cheaper['gain'])} on held-out {get_ballot_unit(votes)}."
+    claim = (
+        f"to stay within {format_tolerance(votes['tolerance'])} of a majority of "
+        f"{votes['curves']['majority'][-1]['samples']}{' in each dataset' if has_datasets else ''}"
+    )
+    if recommended != "majority":
+        benefit = f"over majority it gains {held_out}"
+        if cheaper and cheaper["name"] == recommended:
+            benefit = f"it spends {cheaper['length_saved']:.0%} less length"
+        return f"Use {VOTES[recommended].label}: {benefit}, and is confirmed {claim}."
+    text = f"Use majority. The best rival, {VOTES[challenger].label}, gains {held_out}."
+    if estimate := votes["cheaper_estimate"]:
+        text += (
+            f" As an estimate, {VOTES[estimate['name']].label} spends {estimate['length_saved']:.0%} less "
+            f"length and gains {format_points(estimate['gain'])}. It is not confirmed {claim}; "
+            f"{describe_requirement(votes['bounds'][estimate['name']], has_datasets)}."
         )
-    if votes["recommended"] == "majority":
-        return f"Use majority. The best rival, {name}, gains {held_out}."
-    return f"Use {name}: over majority it gains {held_out}."
+    return text
 
 
 def _describe_paper_estimates(model: ModelVerdict) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from cotlen.analysis.budget import tabulate_budget
-from cotlen.analysis.schema import GroupedResults, ModelResult, ModelVerdict
+from cotlen.analysis.schema import GroupedResults, GroupResult, ModelResult, ModelVerdict
 from cotlen.analysis.sentences import format_accuracy, format_number, format_peak, format_points, format_range
 from cotlen.plots.labels import BASIS_NAMES, shows_peak
 from cotlen.stats.budget_schema import BudgetSummary
@@ -30,7 +30,16 @@ def _build_rows(records: list[dict[str, str | None]]) -> Rows:
 
 
 def _format_budget(budget: BudgetSummary | None) -> str | None:
-    return budget["recommended_label"] if budget else None
+    if budget is None:
+        return None
+    is_highest = budget["recommended_label"] == budget["curve"][-1]["label"]
+    return budget["recommended_label"] + ("" if budget["confirmed"] or is_highest else " (unconfirmed)")
+
+
+def _format_accuracy_at_budget(result: ModelResult | GroupResult) -> str:
+    """Format the accuracy at the recommended budget, or over all samples if there is none."""
+    source = result["budget"] or result
+    return format_accuracy(source["accuracy"], source["accuracy_interval"])
 
 
 def tabulate_models(models: list[ModelResult]) -> Rows:
@@ -41,12 +50,11 @@ def tabulate_models(models: list[ModelResult]) -> Rows:
     for model in models:
         recommended = model["votes"]["recommended"]
         has_best = model["causal"] and shows_peak(model, causal=True)
-        accuracy = format_accuracy(model["accuracy"], model["accuracy_interval"])
         records.append(
             {
                 "Model": model["model"],
                 "Budget": _format_budget(model["budget"]),
-                "Accuracy": None if model["grading"]["failure"] else accuracy,
+                "Accuracy": None if model["grading"]["failure"] else _format_accuracy_at_budget(model),
                 "Against": BASIS_NAMES[model["basis"]] if is_mixed else None,
                 shape_header: _SHAPE_LABELS[model["shape"]],
                 "Vote": VOTES[recommended].label if recommended else None,
@@ -90,7 +98,7 @@ def tabulate_groups(grouped: GroupedResults, unit: str) -> Rows:
             {
                 "Value": "(missing)" if group["value"] is None else group["value"],
                 "Questions": f"{group['questions']:,}",
-                "Accuracy": format_accuracy(group["accuracy"], group["accuracy_interval"]),
+                "Accuracy": _format_accuracy_at_budget(group),
                 "Tokens" if has_tokens else f"Mean {unit}": format_number(
                     group["mean_tokens"] if has_tokens else group["mean_length"]
                 ),

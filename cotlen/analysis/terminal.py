@@ -55,6 +55,10 @@ def print_analysis(analysis: Analysis) -> None:
             console.print("", _create_table(tables.tabulate_assigned(model)))
         if model["by"]:
             console.print("", _create_table(tables.tabulate_groups(model["by"], model["unit"])))
+        if lines := sentences.list_setting_lines(model):
+            console.print()
+        for line in lines:
+            console.print(_create_text(line), soft_wrap=True)
         console.print()
     if len(models) > 1:
         console.print(_create_table(tables.tabulate_models(models)), "")

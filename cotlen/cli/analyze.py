@@ -44,7 +44,7 @@ def analyze(
     no_report: Annotated[bool, typer.Option("--no-report", help="Write no HTML report.")] = False,
     tolerance: Annotated[
         float,
-        typer.Option(help="The accuracy that the recommended budget may lose, in points.", metavar="POINTS"),
+        typer.Option(help="The accuracy that a budget or a vote may lose, in points.", metavar="POINTS"),
     ] = get_lazy_default("cotlen:analyze", "tolerance"),
     by: Annotated[
         str | None,

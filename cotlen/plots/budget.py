@@ -28,7 +28,8 @@ def plot_budget_curve(summary: BudgetSummary) -> Figure:
     ax.axhline(
         accuracy.max() - summary["tolerance"], color="0.5", linestyle=":", label="Best minus the tolerance"
     )
-    ax.axvline(labels.index(summary["recommended_label"]), color="C2", linewidth=1, label="Recommended")
+    label = "Recommended" if summary["confirmed"] else "Recommended, unconfirmed"
+    ax.axvline(labels.index(summary["recommended_label"]), color="C2", linewidth=1, label=label)
     set_ordinal_ticks(ax, labels)
     label_axes(ax, _X_LABELS[summary["basis"]], "Accuracy")
     return fig

@@ -116,6 +116,11 @@ def estimate_minimum(*estimates: Estimate) -> Estimate:
     return smallest if low == smallest.low else Estimate(smallest.value, low, smallest.high)
 
 
+def estimate_mean(values: Floats) -> Estimate | None:
+    """Return the mean of independent `values` with its t interval, or None for fewer than two."""
+    return estimate_over_seeds(values) if len(values) > 1 else None
+
+
 def estimate_over_seeds(values: Floats) -> Estimate:
     """Return the mean of `values` (seeds, ...) over independent runs, with its t interval."""
     values = np.asarray(values, np.float64)

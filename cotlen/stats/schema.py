@@ -199,6 +199,7 @@ class ModelDifference(TypedDict):
     model: str
     questions: int
     matched_on: list[str]  # the assigned columns whose values are equal within each pair
+    differs_in: list[str]  # those in which each model has one value, and the two differ
     accuracy: float
     baseline_accuracy: float
     accuracy_difference: EstimateSummary
@@ -212,7 +213,7 @@ class Comparison(TypedDict):
     baseline: str
     unit: str  # "tokens" if every model has token counts
     differences: list[ModelDifference]  # in natural order
-    unpaired: list[str]  # the models that share under two questions with the baseline
+    unpaired: list[str]  # the models that share under two questions with the baseline, at like levels
 
 
 class ModelSummary(ShapeResult):

@@ -1,71 +1,98 @@
-"""Select the lowest of several ordered levels whose accuracy is within a tolerance of the best.
+"""Confirm that a budget, an effort or a vote loses at most a tolerance, with no assumption on the losses.
 
-`accuracy` is always (levels, questions): each question's mean accuracy, or NaN where it lacks that level.
+A loss is one question's accuracy under a reference minus that under the candidate, so it is at most 1. A
+candidate has one array of losses for each dataset and reference, and is confirmed only if all of them pass.
+That is an intersection-union test, which needs no correction for their number.
 """
+
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.optimize import brentq
 
-from cotlen.stats.estimates import Estimate, compute_t_interval
+from cotlen.stats.bins import ALPHA
 
 Floats = NDArray[np.floating]
-_MIN_DISCORDANT_QUESTIONS = 15  # from which the size of one question's loss is estimated
+# Each strategy's bet, as a fraction of its capital. Large bets suit rare losses, and small ones noisy losses.
+_BET_FRACTIONS = np.array([1, 1, 1, 0.9, 0.7, 0.5, 0.3, 0.15, 0.07, 0.03])[:, None]
+_FIRST_SHARE = 0.75
+_MAX_MEAN = 1 - 1e-9
+_QUESTION_COUNTS = np.outer(10 ** np.arange(5), np.arange(10, 100)).ravel()  # two significant digits
+_PLANNED_COUNT_QUANTILE = 0.9  # below 1, so that a few repeated questions do not set the planned count
 
 
-def estimate_mean(values: Floats) -> Estimate | None:
-    """Return the mean of the values that are not NaN with its t interval, or None for fewer than two."""
-    values = values[~np.isnan(values)].astype(float)
-    if len(values) < 2:
-        return None
-    return Estimate.from_standard_error(
-        values.mean(), values.std(ddof=1) / len(values) ** 0.5, len(values) - 1
-    )
+def _compute_log_capital(mean: float, losses: Floats, counts: NDArray[np.integer]) -> Floats:
+    """Return each strategy's log capital after betting against `mean` on `counts` copies of `losses`."""
+    with np.errstate(divide="ignore"):
+        factors = np.log(1 - _BET_FRACTIONS + _BET_FRACTIONS * (1 - losses.astype(float)) / (1 - mean))
+    return (factors * counts).sum(axis=1)
 
 
-def bound_losses(accuracy: Floats, reference: int, budgets: Floats) -> Floats:
-    """Return a one-sided 97.5% upper bound on each level's loss of accuracy against level `reference`.
+def _compute_evidence(log_capital: Floats, alpha: float) -> Floats:
+    """Return the log of `alpha` times the mean capital over the last axis. It is positive on rejection."""
+    return np.logaddexp.reduce(log_capital, axis=-1) + np.log(alpha / len(_BET_FRACTIONS))
 
-    It is a score bound: the variance grows with the loss under test, so it is positive even if no loss was
-    observed. `budgets` holds each level's tokens, or NaN.
+
+def bound_loss(loss_arrays: Iterable[Floats], alpha: float = ALPHA) -> float:
+    """Return an upper bound in 0..1, with error rate `alpha`, on the largest true mean of `loss_arrays`.
+
+    This is the betting bound for a bounded mean (Waudby-Smith and Ramdas, 2024), with a mixture of constant
+    bets so that the order of the questions does not matter. If the true mean is at least m, the expected
+    capital of a bet against m is at most 1, so by Markov's inequality it reaches 1 / `alpha` that rarely.
     """
-    bounds = np.full(len(accuracy), np.inf)
-    bounds[reference] = 0
-    # The typical size of one question's loss. A level with few discordant questions takes that of a lower one.
-    loss_size = 1.0
-    first_concordant_budget = np.nan
-    for level, level_accuracy in enumerate(accuracy):
-        losses = accuracy[reference] - level_accuracy
-        estimate = estimate_mean(losses)
-        if level == reference or estimate is None:
-            continue
-        question_count = np.count_nonzero(~np.isnan(losses))
-        sizes = np.abs(losses[np.abs(losses) > 0])
-        observed_size = float(sizes @ sizes / sizes.sum()) if len(sizes) else 0.0
-        loss_size = (
-            observed_size if len(sizes) >= _MIN_DISCORDANT_QUESTIONS else max(loss_size, observed_size)
-        )
-        _, quantile = compute_t_interval(0, 1, question_count - 1)
-        shift = quantile**2 * loss_size / (2 * question_count)
-        bounds[level] = estimate.value + shift + np.hypot(estimate.high - estimate.value, shift)
-        # Past the last observed loss, assume that doubling the budget at least halves the loss.
-        if len(sizes):
-            first_concordant_budget = np.nan
-        elif np.isnan(first_concordant_budget):
-            first_concordant_budget = budgets[level]
-        elif first_concordant_budget > 0 and np.isfinite(budgets[level]):
-            bounds[level] *= first_concordant_budget / budgets[level]
-    return bounds
+
+    def compute_evidence(mean: float, losses: Floats, counts: NDArray[np.integer]) -> float:
+        return float(_compute_evidence(_compute_log_capital(mean, losses, counts), alpha))
+
+    bound = 0.0
+    for losses in loss_arrays:
+        histogram = np.unique(losses, return_counts=True)
+        if compute_evidence(bound, *histogram) < 0:
+            if compute_evidence(_MAX_MEAN, *histogram) < 0:
+                return 1.0
+            bound = brentq(compute_evidence, bound, _MAX_MEAN, tuple(histogram), xtol=1e-7)
+    return bound
 
 
-def select_level(accuracy: Floats, bounds: Floats, tolerance: float) -> int:
-    """Return the lowest level that is reached by stepping down while `bounds` stays within `tolerance`.
+def split_alpha(candidate_count: int) -> list[float]:
+    """Return each candidate's own share of the 5% error rate. The first has the largest."""
+    first_share = _FIRST_SHARE * ALPHA
+    return [first_share, *((ALPHA - first_share) / (candidate_count - 1) for _ in range(candidate_count - 1))]
 
-    The first level is the highest, unless another is significantly more accurate. Stopping at the first failure
-    is a fixed-sequence test, so the number of levels does not inflate the error rate.
+
+def bound_in_sequence(candidates: Sequence[Iterable[Floats]], tolerance: float) -> Iterator[float]:
+    """Yield each candidate's `bound_loss`, such that any false confirmation has probability at most 5%.
+
+    This is the fallback procedure: a candidate that is confirmed passes its error rate on to the next. The
+    order must not depend on the outcomes, and should start with the safest.
     """
-    gains = (estimate_mean(level_accuracy - accuracy[-1]) for level_accuracy in accuracy)
-    is_highest_worse = any(gain and gain.low > 0 for gain in gains)
-    level = int(bounds.argmin()) if is_highest_worse else len(accuracy) - 1
-    while level > 0 and bounds[level - 1] <= tolerance:
-        level -= 1
-    return level
+    inherited_alpha = 0.0
+    for loss_arrays, share in zip(candidates, split_alpha(len(candidates)), strict=True):
+        bound = bound_loss(loss_arrays, inherited_alpha + share)
+        yield bound
+        inherited_alpha = inherited_alpha + share if bound <= tolerance else 0.0
+
+
+def estimate_required_questions(loss_arrays: Iterable[Floats], tolerance: float, alpha: float) -> int | None:
+    """Return how many questions bring `bound_loss` within `tolerance`, if they repeat the observed losses.
+
+    None means a million or more, or never.
+    """
+    is_enough = np.ones(len(_QUESTION_COUNTS), bool)
+    for losses in loss_arrays:
+        growth = _compute_log_capital(tolerance, *np.unique(losses, return_counts=True)) / len(losses)
+        is_enough &= _compute_evidence(np.outer(_QUESTION_COUNTS, growth), alpha) >= 0
+    return int(_QUESTION_COUNTS[is_enough][0]) if is_enough.any() else None
+
+
+def infer_planned_counts(row_counts: Floats, dataset_starts: NDArray[np.integer]) -> Floats:
+    """Return how many rows each question should have. The shortfall of `row_counts` is missing rows.
+
+    The last axis runs over questions, whose datasets begin at `dataset_starts`.
+    """
+    planned_counts = [
+        np.maximum(counts, np.quantile(counts, _PLANNED_COUNT_QUANTILE, -1, method="higher", keepdims=True))
+        for counts in np.split(row_counts, dataset_starts[1:], axis=-1)
+    ]
+    return np.concatenate(planned_counts, axis=-1).clip(1)

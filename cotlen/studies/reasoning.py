@@ -7,8 +7,7 @@ import polars as pl
 
 from cotlen.data.samples import QUESTION
 from cotlen.jobs.download import DownloadJob
-from cotlen.stats.estimates import Estimate, Floats
-from cotlen.stats.selection import estimate_mean
+from cotlen.stats.estimates import Estimate, Floats, estimate_mean
 from cotlen.stats.verdicts import Evidence, Finding, evaluate_claim
 from cotlen.studies.base import ACCURACY_GAIN, BEST_LENGTH_RATIO, Study, StudyResult
 from cotlen.studies.profiles import Profile

@@ -1,5 +1,6 @@
 """Every vote on a whole sample table: accuracy against samples and length spent, and a recommendation."""
 
+import math
 from collections import defaultdict
 from dataclasses import asdict, replace
 
@@ -11,21 +12,22 @@ from cotlen.data.samples import QUESTION, get_question_indices
 from cotlen.stats.bins import MIN_QUESTIONS, Array, summarize_estimate
 from cotlen.stats.schema import EstimateSummary
 from cotlen.vote import learned, rules
+from cotlen.vote.confirmation import bound_votes
 from cotlen.vote.evaluator import ANSWER_ID, SELECTION_FOLD, TEST_FOLD, VoteEvaluator, VoteScores
 from cotlen.vote.learned import LengthWeights
 from cotlen.vote.registry import VOTES
 from cotlen.vote.schema import CheaperVote, MajoritySummary, VoteComparison, VotePoint
 
-ACCURACY_TOLERANCE = 0.01  # the loss against majority that a cheaper vote may have
 _MIN_SAVED_FRACTION = 0.1
 
 
 def compare_votes(
-    table: pl.DataFrame, seed: int = 0
+    table: pl.DataFrame, seed: int = 0, tolerance: float = 0.01, failed: pl.DataFrame | None = None
 ) -> tuple[dict[str, VoteComparison], dict[str, EstimateSummary]]:
     """Return each model's comparison of the votes, and each vote's held-out gain over all models.
 
-    `table` comes from `read_samples`. `seed` sets the folds and the draws of samples.
+    `table` and `failed` are the `table` and `failed_requests` of `read_samples`. `seed` sets the folds and the
+    draws of samples. A vote is recommended only if it is confirmed to lose at most `tolerance`, a fraction.
     """
     comparisons: dict[str, VoteComparison] = {}
     evaluators = {}
@@ -48,7 +50,15 @@ def compare_votes(
         comparison["curves"] = {
             name: _build_curve(evaluator, scores[name], scores["majority"]) for name in scores
         }
-        _add_recommendation(comparison, evaluator, scores)
+        if min(len(set(evaluator.source_ids[evaluator.fold == fold])) for fold in (0, 1)) < MIN_QUESTIONS:
+            comparison["reason"] = f"a held-out comparison needs {MIN_QUESTIONS} questions in each half"
+        else:
+            requests = None if failed is None else failed.filter(model=model)
+            comparison["tolerance"] = tolerance
+            comparison["bounds"] = bound_votes(
+                table.filter(model=model), requests, evaluator, fold_weights, tolerance
+            )
+            _add_recommendation(comparison, evaluator, scores)
         comparison["weights"] = asdict(fold_weights[SELECTION_FOLD])
         is_test = evaluator.fold == TEST_FOLD
         for name in comparison["held_out"]:
@@ -138,29 +148,15 @@ def _build_curve(evaluator: VoteEvaluator, scores: VoteScores, majority: VoteSco
     ]
 
 
-def _find_cheaper_vote(evaluator: VoteEvaluator, scores: dict[str, VoteScores]) -> CheaperVote | None:
-    """Return the cheapest vote within `ACCURACY_TOLERANCE` of majority on both folds."""
-    majority = scores["majority"]
-
-    def compare_on_fold(name: str, fold: int) -> CheaperVote:
-        mask = evaluator.fold == fold
-        gains = (scores[name].accuracy - majority.accuracy)[-1, mask]
-        length, majority_length = (vote.length_spent[-1, mask].sum() for vote in (scores[name], majority))
-        return {
-            "name": name,
-            "samples": evaluator.ballot_sizes[-1],
-            "gain": _estimate_mean(gains, evaluator.source_ids[mask]),
-            "length_saved": float(1 - length / majority_length) if majority_length else 0.0,
-        }
-
-    def is_acceptable(vote: CheaperVote) -> bool:
-        return (
-            vote["gain"]["interval"][0] > -ACCURACY_TOLERANCE and vote["length_saved"] >= _MIN_SAVED_FRACTION
-        )
-
-    candidates = [name for name in scores if is_acceptable(compare_on_fold(name, SELECTION_FOLD))]
-    confirmed = filter(is_acceptable, (compare_on_fold(name, TEST_FOLD) for name in candidates))
-    return max(confirmed, key=lambda vote: vote["length_saved"], default=None)
+def _list_cheaper_votes(comparison: VoteComparison) -> list[CheaperVote]:
+    """Return the votes that save `_MIN_SAVED_FRACTION` of majority's length at the largest sample count."""
+    points = {name: curve[-1] for name, curve in comparison["curves"].items()}
+    majority_length = points["majority"]["length_spent"]
+    return [
+        {"name": name, "samples": point["samples"], "gain": point["gain"], "length_saved": saved}
+        for name, point in points.items()
+        if majority_length and (saved := 1 - point["length_spent"] / majority_length) >= _MIN_SAVED_FRACTION
+    ]
 
 
 def _add_recommendation(
@@ -168,12 +164,9 @@ def _add_recommendation(
 ) -> None:
     """Choose a challenger on the selection fold, and recommend it if it beats majority on the test fold.
 
-    Otherwise recommend a vote that is as accurate and cheaper, or else majority.
+    Otherwise recommend the cheapest vote, or else majority. Only a vote that its bound confirms is recommended.
     """
     is_selection, is_test = evaluator.fold == SELECTION_FOLD, evaluator.fold == TEST_FOLD
-    if min(len(np.unique(evaluator.source_ids[mask])) for mask in (is_selection, is_test)) < MIN_QUESTIONS:
-        comparison["reason"] = f"a held-out comparison needs {MIN_QUESTIONS} questions in each half"
-        return
     majority = scores["majority"]
     held_out = {
         name: _estimate_mean(
@@ -186,8 +179,16 @@ def _add_recommendation(
         (name for name in held_out if not VOTES[name].is_control),
         key=lambda name: _compute_gains(scores[name].selection_accuracy, majority)[is_selection].mean(),
     )
-    cheaper = comparison["cheaper"] = _find_cheaper_vote(evaluator, scores)
-    if held_out[challenger]["interval"][0] > 0:
+    bounds = comparison["bounds"]
+    candidates = [vote for vote in _list_cheaper_votes(comparison) if vote["name"] in bounds]
+    confirmed = [vote for vote in candidates if bounds[vote["name"]]["confirmed"]]
+    cheaper = comparison["cheaper"] = max(confirmed, key=lambda vote: vote["length_saved"], default=None)
+    comparison["cheaper_estimate"] = min(
+        (vote for vote in candidates if not cheaper and vote["gain"]["estimate"] >= -comparison["tolerance"]),
+        key=lambda vote: bounds[vote["name"]]["questions_needed"] or math.inf,
+        default=None,
+    )
+    if held_out[challenger]["interval"][0] > 0 and bounds[challenger]["confirmed"]:
         comparison["recommended"] = challenger
     elif cheaper:
         comparison["recommended"] = cheaper["name"]

@@ -45,15 +45,19 @@ class VoteScores:
 class VoteEvaluator:
     """The ballots of one model's `table`. Every vote gets the same ballots, so its results are paired.
 
-    `total_row_count`, over all models, sets the number of draws and trials.
+    `total_row_count`, over all models, sets the number of draws and trials. `max_size` is the largest ballot
+    size, by default the largest that 90% of the questions with several samples can fill.
     """
 
-    def __init__(self, table: pl.DataFrame, total_row_count: int, seed: int) -> None:
+    def __init__(
+        self, table: pl.DataFrame, total_row_count: int, seed: int, max_size: int | None = None
+    ) -> None:
+        self.total_row_count = total_row_count
+        self.seed = seed
         question = get_question_indices(table)
         sample_counts = np.bincount(question)
-        votable_counts = sample_counts[sample_counts > 1]
-        max_size = 2
-        if len(votable_counts):  # the largest size that 90% of those questions can fill
+        if max_size is None:
+            votable_counts = sample_counts[sample_counts > 1] if sample_counts.max() > 1 else [2]
             max_size = min(_MAX_BALLOT_SIZE, int(np.quantile(votable_counts, 0.1, method="higher")))
         self.ballot_sizes = [size for size in _BALLOT_SIZES if size < max_size] + [max_size]
         self.is_included = sample_counts >= max_size  # (questions,)
@@ -78,6 +82,11 @@ class VoteEvaluator:
         self.answers = gather_column(ANSWER_ID)
         self.lengths = gather_column(pl.col("length"))
         self.correct = gather_column(pl.col("correct"))
+        self.truncated = (
+            gather_column(pl.col("truncated").fill_null(False))
+            if "truncated" in table
+            else np.zeros_like(self.correct)
+        )
         self.characters = gather_optional_column("characters")
         self.logprobs = gather_optional_column("logprob")
         sources = table["source_question"].gather(row_indices[: len(starts), 0])
@@ -107,10 +116,10 @@ class VoteEvaluator:
                 )
         return folds
 
-    def apply_rules(self, size: int, fold_weights: Sequence[LengthWeights]) -> dict[str, VoteOutcome]:
-        """Return the outcome of each applicable vote on the ballots of `size` samples."""
+    def build_ballots(self, size: int, fold_weights: Sequence[LengthWeights]) -> Ballots:
+        """Return the first `size` samples of every draw."""
         answers, features = self._encode_ballots(size)
-        ballots = Ballots(
+        return Ballots(
             answers=answers,
             lengths=self.lengths[:, :size],
             logprobs=None if self.logprobs is None else self.logprobs[:, :size],
@@ -122,6 +131,10 @@ class VoteEvaluator:
             trial_count=self.trials_per_draw,
             rng=self.rng,
         )
+
+    def apply_rules(self, size: int, fold_weights: Sequence[LengthWeights]) -> dict[str, VoteOutcome]:
+        """Return the outcome of each applicable vote on the ballots of `size` samples."""
+        ballots = self.build_ballots(size, fold_weights)
         return {name: outcome for name, vote in VOTES.items() if (outcome := vote.apply(ballots))}
 
     def score_votes(self, fold_weights: Sequence[LengthWeights]) -> dict[str, VoteScores]:

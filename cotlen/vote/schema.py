@@ -28,8 +28,17 @@ class CheaperVote(TypedDict):
 
     name: str
     samples: int
-    gain: EstimateSummary  # over majority, on the test fold
-    length_saved: float  # the fraction of majority's length, on the test fold
+    gain: EstimateSummary  # over majority
+    length_saved: float  # the fraction of majority's length
+
+
+class VoteBound(TypedDict):
+    """A vote's loss against majority at the largest sample count, in the dataset where it is largest."""
+
+    confirmed: bool  # whether `loss_bound` is within the tolerance
+    loss_bound: float
+    worst_case_loss: float  # the estimate, with truncated, failed and missing rows counted against the vote
+    questions_needed: int | None  # in each dataset, for a confirmation
 
 
 class VoteComparison(TypedDict):
@@ -48,6 +57,9 @@ class VoteComparison(TypedDict):
     # Only where `reason` is None:
     challenger: NotRequired[str]
     held_out_questions: NotRequired[int]
-    cheaper: NotRequired[CheaperVote | None]
+    tolerance: NotRequired[float]
+    bounds: NotRequired[dict[str, VoteBound]]
+    cheaper: NotRequired[CheaperVote | None]  # the cheapest that is confirmed
+    cheaper_estimate: NotRequired[CheaperVote | None]  # if there is none, the one closest to a confirmation
     # Only where each ballot comes from one sampling setting:
     within_settings: NotRequired[bool]

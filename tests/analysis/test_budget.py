@@ -7,7 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import cotlen
-from cotlen.analysis.budget import describe_budget, estimate_budget, tabulate_budget
+from cotlen.analysis.budget import decide_budget, describe_budget, estimate_budget, tabulate_budget
+from cotlen.analysis.budget.sentences import describe_setting, describe_tradeoffs
 from cotlen.plots.budget import plot_budget_curve
 
 
@@ -88,78 +89,119 @@ def test_harder_questions_get_a_larger_budget(has_difficulty):
     assert (groups[0]["recommended"], groups[-1]["recommended"]) == (1000, 8000)
 
 
-def simulate_hard_caps(rng, question_count, sample_count, clustering, runaway_rate=0.1):
-    """Return correctness and tokens. `clustering` is the fraction of log-length variance between questions."""
-    shape = (question_count, sample_count)
-    noise = clustering**0.5 * rng.normal(size=(question_count, 1)) + (1 - clustering) ** 0.5 * rng.normal(
-        size=shape
+def build_sweep(question_count, budgets=(100, 200, np.inf), **columns):
+    """Every response is right at every budget, and would take 1,000 tokens."""
+    budget = np.array(budgets, float)
+    correct = np.ones((question_count, len(budget)), bool)
+    return build_table(correct, np.minimum(budget, 1000), budget=budget, **columns)
+
+
+def build_late_answers(late_count, question_count):
+    """`late_count` questions are solved at 5,000 tokens, a tenth fail at 30,000, and the rest take 500."""
+    index = np.arange(question_count)
+    is_runaway = index >= 0.9 * question_count
+    return build_table(~is_runaway, np.select([index < late_count, is_runaway], [5000, 30_000], 500))
+
+
+@pytest.mark.parametrize(("late_count", "expected"), [(100, 500), (300, 5000)])
+def test_a_cap_that_loses_half_a_point_is_confirmed_and_one_and_a_half_is_not(late_count, expected):
+    summary = estimate_budget(build_late_answers(late_count, 20_000))
+    assert (summary["recommended"], summary["confirmed"]) == (expected, True)
+
+
+def test_the_estimated_number_of_questions_confirms_the_cap_and_fewer_do_not():
+    summary = estimate_budget(build_late_answers(0, 100))
+    needed = summary["tradeoffs"][0]["questions_needed"]
+    assert summary["recommended"] is None and "100 questions are too few" in describe_budget(summary)[0]
+    assert estimate_budget(build_late_answers(0, needed))["recommended"] == 500
+    assert estimate_budget(build_late_answers(0, needed - 10))["recommended"] is None
+
+
+def test_the_tradeoffs_are_the_lowest_caps_that_lose_1_2_and_5_points():
+    tokens = np.repeat([500, 1000, 2000, 4000], [95, 3, 1, 1])
+    summary = estimate_budget(build_table(np.ones(100, bool), tokens))
+    tradeoffs = [(level["label"], level["loss"], level["tokens_saved"]) for level in summary["tradeoffs"]]
+    assert tradeoffs == [
+        (label, pytest.approx(loss), pytest.approx(saved / 565))
+        for label, loss, saved in [("2,000", 0.01, 20), ("1,000", 0.02, 40), ("500", 0.05, 65)]
+    ]
+    assert "estimates, not confirmations" in describe_tradeoffs(summary)
+    assert describe_setting(summary)[0].startswith("To try, unconfirmed, a cap of 2,000 tokens")
+
+
+def test_a_truncated_tail_is_cut_but_not_confirmed_against_a_higher_limit():
+    summary = estimate_budget(build_late_answers(0, 500).with_columns(truncated=pl.col("length") == 30_000))
+    assert (summary["recommended"], summary["confirmed"], summary["within_limit"]) == (500, False, True)
+    assert (
+        summary["loss_bound"] > 0.1 and "not confirmed against a higher limit" in describe_budget(summary)[0]
     )
-    is_runaway = rng.random(shape) < runaway_rate
-    correct = ~is_runaway & (rng.random(shape) < rng.beta(2, 1, (question_count, 1)))
-    return correct, np.where(is_runaway, 32_768, 2000 * np.exp(0.5 * noise)).round()
 
 
-def run_hard_cap_scenario(run_count, question_count, sample_count, clustering):
-    """Return how often the true loss exceeds 1 point, and how often the runaway tail is cut."""
-    from scipy.stats import norm
-
-    rng = np.random.default_rng([question_count, sample_count])
-    tables = (
-        build_table(*simulate_hard_caps(rng, question_count, sample_count, clustering))
-        for _ in range(run_count)
-    )
-    caps = np.array([estimate_budget(table)["recommended"] or np.inf for table in tables])
-    true_losses = 0.9 * 2 / 3 * norm.sf(np.log(caps / 2000) / 0.5)
-    return (true_losses > 0.01).mean(), np.isfinite(caps).mean()
+def test_truncation_by_a_lower_budget_is_that_budgets_outcome():
+    table = build_sweep(500, (100, 200, np.inf)).with_columns(truncated=pl.col("budget") == 100)
+    summary = estimate_budget(table.with_columns(correct=~pl.col("truncated")))
+    assert (summary["recommended"], summary["confirmed"]) == (200, True)
+    assert summary["setting"] == {"vllm": {"max_tokens": 200}, "llama_cpp": {"max_tokens": 200}}
 
 
-def run_assigned_scenario(run_count, true_accuracy, question_count, sample_count, shares_traces):
-    """Return how often the true loss exceeds 1 point."""
-    rng = np.random.default_rng([question_count, sample_count])
-    true_accuracy = np.array(true_accuracy)
-    budgets = 1000.0 * np.arange(1, len(true_accuracy) + 1)
-    failure_count = 0
-    for _ in range(run_count):
-        draws = rng.random((question_count, sample_count, 1 if shares_traces else len(budgets)))
-        correct = draws < true_accuracy + rng.uniform(-0.2, 0.2, (question_count, 1, 1))
-        recommended = estimate_budget(build_table(correct, budgets, budget=budgets))["recommended"]
-        failure_count += true_accuracy.max() - true_accuracy[budgets == recommended][0] > 0.01
-    return failure_count / run_count
+def test_a_forced_budget_has_each_servers_thinking_budget():
+    assert describe_setting(estimate_budget(build_sweep(500, forced=True)))[1:] == [
+        'vLLM: "thinking_token_budget": 100 (the server needs --reasoning-parser)',
+        'llama.cpp: "thinking_budget_tokens": 100 (or start llama-server with --reasoning-budget 100)',
+    ]
 
 
-BOUNDARY = [0.5, 0.589, 0.589, 0.589, 0.589, 0.6]  # four budgets lose just over the tolerance
+def test_samples_that_are_absent_from_the_file_count_against_a_cap():
+    table = pl.concat([build_late_answers(0, 500)] * 4)
+    assert estimate_budget(table)["recommended"] == 500
+    summary = estimate_budget(table.slice(100))
+    assert (summary["recommended"], summary["missing"]) == (None, pytest.approx(0.05))
+    assert "5.0% of a level's rows failed or are missing" in describe_budget(summary)[0]
 
 
-def test_a_runaway_tail_is_cut_without_losing_accuracy():
-    failure_rate, cut_rate = run_hard_cap_scenario(20, 200, 8, 0.5)
-    assert failure_rate <= 0.05 and cut_rate == 1
+def test_the_curve_has_the_same_questions_at_every_level():
+    table = build_sweep(40).with_columns(correct=pl.col("question") >= 10)
+    summary = estimate_budget(table.filter(pl.col("correct") | pl.col("budget").is_finite()))
+    assert [point["accuracy"] for point in summary["curve"]] == [1, 1, 1]
+    assert (summary["questions"], summary["curve_questions"]) == (40, 30)
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize(
-    ("question_count", "sample_count", "clustering"),
-    [(200, 1, 0), (200, 8, 0.5), (200, 8, 1), (30, 16, 0.8), (2000, 1, 0)],
-)
-def test_a_recommended_cap_rarely_loses_more_than_the_tolerance(question_count, sample_count, clustering):
-    failure_rate, cut_rate = run_hard_cap_scenario(1000, question_count, sample_count, clustering)
-    print(f"{failure_rate=} {cut_rate=}")
-    assert failure_rate <= 0.05
-    assert cut_rate >= 0.95 or question_count < 200
+def test_a_small_difficulty_group_keeps_the_overall_budget():
+    summary = estimate_budget(build_sweep(600).with_columns(difficulty=pl.col("question") % 3))
+    decisions = [(group["recommended"], group["confirmed"]) for group in summary["by_difficulty"]]
+    assert summary["recommended"] == 100 and decisions == [(100, False)] * 3
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize(
-    ("true_accuracy", "shares_traces"),
-    [(BOUNDARY, True), (BOUNDARY, False), ([0.4, 0.55, 0.65, 0.55, 0.5], False)],
-)
-def test_a_recommended_budget_rarely_loses_more_than_the_tolerance(true_accuracy, shares_traces):
-    failure_rate = run_assigned_scenario(1000, true_accuracy, 200, 4, shares_traces)
-    print(f"{failure_rate=}")
-    assert failure_rate <= 0.05
-
-
-def test_a_lower_level_that_leads_within_noise_is_named_but_not_recommended():
+def test_a_lower_level_that_leads_within_noise_is_not_recommended():
     budget = np.array([100, np.inf])
     summary = estimate_budget(build_table([[True, True]] * 9 + [[True, False]], [100, 500], budget=budget))
     assert (summary["recommended"], summary["confirmed"]) == (None, False)
-    assert "100 scored 10.0 points higher" in describe_budget(summary)[1]
+
+
+def test_a_far_worse_highest_level_is_not_recommended_when_the_others_tie():
+    correct = np.random.default_rng(0).random((300, 3)) < [0.8, 0.8, 0.3]
+    summary = estimate_budget(build_table(correct, [100, 200, 900], budget=np.array([100, 200, np.inf])))
+    assert summary["recommended"] in (100, 200) and not summary["confirmed"]
+
+
+def test_an_effort_whose_responses_equal_the_highest_is_not_recommended():
+    efforts = np.array(["low", "medium", "high"])
+    table = build_table(np.tile([False, True, True], (500, 1)), [10, 90, 90], reasoning_effort=efforts)
+    assert estimate_budget(table)["recommended_label"] == "high"
+
+
+@pytest.mark.parametrize(
+    ("table", "reason"),
+    [
+        (build_sweep(2, range(1, 258)), "over 256 values"),
+        (build_sweep(3).filter(pl.int_range(9) % 4 > 0), "too few questions have every value"),
+        (build_table(np.ones((500, 2), bool), 90, reasoning_effort=np.array(["low", "high"])), "the server"),
+    ],
+)
+def test_no_decision_has_a_reason(table, reason):
+    summary, text = decide_budget(table, 0.01, 0, None)
+    assert summary is None and reason in text
+
+
+def test_129_budgets_get_a_decision():
+    assert len(estimate_budget(build_sweep(2, range(1, 130)))["curve"]) == 129

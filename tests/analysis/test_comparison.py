@@ -135,3 +135,14 @@ def test_the_legend_omits_the_shared_parts_of_paths():
         "step-5 (baseline)",
         "step-10",
     ]
+
+
+def test_no_budget_is_compared_with_the_unlimited_level_of_a_sweep():
+    unlimited = build_run("a", range(30))
+    limited = unlimited.with_columns(budget=512, correct=False)
+    sweep = pl.concat([limited, unlimited], how="diagonal").with_columns(model=pl.lit("b"))
+    (row,) = compare_runs(unlimited, sweep)["differences"]
+    assert (row["matched_on"], row["accuracy_difference"]["estimate"]) == (["budget"], 0)
+    assert compare_runs(unlimited, sweep.with_columns(pl.col("budget").fill_null(1024)))["unpaired"] == ["b"]
+    (row,) = compare_runs(unlimited, limited.with_columns(model=pl.lit("b")))["differences"]
+    assert row["differs_in"] == ["budget"]

@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 import cotlen
-from cotlen.analysis import html, terminal
+from cotlen.analysis import html, tables, terminal
 from cotlen.analysis.budget import describe_budget
 from cotlen.analysis.confounds import simulate_log
 from cotlen.errors import CotlenError
@@ -38,6 +38,7 @@ def test_every_rendering_leads_with_the_decision(capsys):
     pages = [html.render_report(analysis.to_dict()), analysis._repr_html_()]
     for text in (repr(analysis), capsys.readouterr().out, *pages):
         assert text.index(describe_budget(model["budget"])[0][:20]) < text.index(model["verdict"][:20])
+        assert ("max_tokens" in text) == (text != repr(analysis))
     assert analysis.to_frame()["budget"].to_list() == [model["budget"]["recommended"]]
     assert analysis.to_frame("budget")["accuracy_low"].count() == len(model["budget"]["curve"])
 
@@ -60,3 +61,21 @@ def test_failed_grading_gives_no_budget():
     table = simulate_log("mixed settings").with_columns(gold=pl.lit("9"), tokens=pl.int_range(pl.len()) + 1)
     (model,) = cotlen.analyze(table).models
     assert model["grading"]["failure"] and model["budget"] is None and model["pass_at_k"] == []
+
+
+def test_the_accuracy_beside_a_budget_is_the_accuracy_at_that_budget():
+    budget = np.tile([100, 200, 400], 500)
+    table = pl.DataFrame({"question_id": np.arange(1500) // 3, "budget": budget, "tokens": budget - 1})
+    analysis = cotlen.analyze(table.with_columns(correct=pl.col("budget") > 100), by="model")
+    (model,) = analysis.models
+    for header, row in (tables.tabulate_models([model]), tables.tabulate_groups(model["by"], "tokens")):
+        assert (row[header.index("Budget")], row[header.index("Accuracy")][:6]) == ("200", "100.0%")
+    assert analysis.to_frame()["budget_accuracy"].to_list() == [1]
+
+
+def test_failed_requests_count_only_against_their_own_group():
+    failed = pl.DataFrame({"question_id": range(800, 900), "error": "timeout", "dataset": "b"})
+    runs = [build_table(0).with_columns(dataset=pl.lit(name)) for name in "ab"]
+    (model,) = cotlen.analyze(pl.concat([*runs, failed], how="diagonal"), by="dataset").models
+    assert [group["budget"]["missing"] for group in model["by"]["groups"]] == [0, pytest.approx(1 / 9)]
+    assert "on dataset 'b'" in describe_budget(model["budget"])[0]

@@ -57,3 +57,20 @@ def test_unanimous_samples_cost_three_against_the_majoritys_64():
     rows = pl.DataFrame({"question": "q", "sample": range(80), "answer": "4", "gold": "4", "tokens": 100})
     (row,) = vote.evaluate_online_vote(read_samples(rows).table).to_dicts()
     assert (row["accuracy"], row["tokens"], row["majority_tokens"]) == (1, 300, 6400)
+
+
+@pytest.mark.parametrize(
+    ("answers", "expected_count"),
+    [
+        ("aaa", 3),
+        ("abaaa", 5),  # the lead is over the runner-up
+        ("abcaaa", 6),  # and not over all other answers together
+        ("abababababaaa", 13),
+        ("ababababababaa", 14),  # a lead of 2 with one sample left
+        ("abababababababa", 15),
+    ],
+)
+def test_sampling_stops_at_a_lead_of_three_or_one_that_cannot_be_overtaken(answers, expected_count):
+    generate, limits = replay_responses([(answer, 100) for answer in answers.ljust(MAX_SAMPLES, "b")])
+    assert vote.online_vote(generate) == ("a", 100 * expected_count)
+    assert len(limits) == expected_count

@@ -162,7 +162,40 @@ def test_held_out_questions_affect_neither_the_weights_nor_the_challenger():
     assert after["recommended"] == "majority"
 
 
-def test_a_cheaper_vote_is_recommended_where_it_is_as_accurate():
-    votes = compare_model_votes(simulate_samples(lambda length: 0.9, samples=30))
-    assert votes["recommended"] == votes["cheaper"]["name"]
-    assert votes["cheaper"]["length_saved"] > 0.7 and votes["cheaper"]["gain"]["interval"][0] > -0.01
+def simulate_easy_samples(questions=450):
+    return simulate_samples(lambda length: 0.95, questions, samples=8)
+
+
+def test_a_cheaper_vote_is_recommended_where_it_is_confirmed():
+    votes = compare_model_votes(simulate_easy_samples())
+    assert votes["recommended"] == votes["cheaper"]["name"] == "adaptive_consistency"
+    assert votes["cheaper"]["length_saved"] > 0.3 and not votes["bounds"]["shortest_1"]["confirmed"]
+
+
+def test_a_cheaper_vote_is_only_an_estimate_on_few_questions():
+    votes = compare_model_votes(simulate_easy_samples(100))
+    assert (votes["recommended"], votes["cheaper_estimate"]["name"]) == ("majority", "adaptive_consistency")
+    assert 300 < votes["bounds"]["adaptive_consistency"]["questions_needed"] < 450
+
+
+@pytest.mark.parametrize("fault", ["truncated", "failed", "missing", "small dataset"])
+def test_unknown_outcomes_and_small_datasets_count_against_a_vote(fault):
+    """On 4% of the questions, only the first 3 of 8 samples are known, and they are wrong."""
+    is_hard = pl.col("question") < 18
+    is_lost = is_hard & (pl.int_range(pl.len()) % 8 >= 3)
+    table = simulate_easy_samples().with_columns(
+        correct=pl.col("correct") & ~is_hard, answer=pl.when(is_hard).then(1).otherwise("answer")
+    )
+    table = {
+        "truncated": table.with_columns(truncated=is_lost, answer=pl.when(~is_lost).then("answer")),
+        "failed": table.with_columns(
+            error=pl.when(is_hard).then(pl.lit("timeout")), correct=pl.when(~is_hard).then("correct")
+        ),
+        "missing": table.filter(~is_lost),
+        "small dataset": table.with_columns(dataset=is_hard.cast(pl.String)),
+    }[fault]
+    samples = read_samples(table)
+    votes = compare_votes(samples.table, failed=samples.failed_requests)[0]["model"]
+    assert votes["recommended"] == "majority"
+    if fault != "small dataset":
+        assert votes["bounds"]["adaptive_consistency"]["worst_case_loss"] == pytest.approx(0.04, abs=0.002)

@@ -1,63 +1,151 @@
 """The budget decision as text, shared by the terminal and the HTML report."""
 
-from cotlen.stats.budget_schema import BudgetDecision, BudgetPoint, BudgetSummary
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from cotlen.stats.budget_schema import BudgetPoint, BudgetSummary, LevelEstimate
 from cotlen.stats.estimates import format_interval
 
 _TEMPLATE = "{value} ({low} to {high})"
 _BASIS_DESCRIPTIONS = {
-    "hard_cap": "hard caps: a response over the cap counts as wrong",
-    "forced": "answers forced at each budget",
-    "assigned": "the budgets that the file assigns",
-    "reasoning_effort": "the effort levels that the file assigns",
+    "hard_cap": "A response over a cap counts as wrong.",
+    "forced": "Answers were forced at each budget.",
+    "assigned": "The budgets are those that the file assigns.",
+    "reasoning_effort": "The efforts are those that the file assigns.",
 }
 
 
-def _name_level(decision: BudgetDecision, summary: BudgetSummary) -> str:
-    label = decision["recommended_label"]
+def format_tolerance(tolerance: float) -> str:
+    return f"{100 * tolerance:g} point" + ("" if tolerance == 0.01 else "s")
+
+
+def describe_requirement(estimate: Mapping[str, Any], has_datasets: bool) -> str:
+    """Return a clause on the `questions_needed` of a level or a vote, or on what more questions cannot fix."""
+    if count := estimate["questions_needed"]:
+        return f"about {count:,} questions{' a dataset' if has_datasets else ''} would confirm it"
+    return (
+        f"more questions would not confirm it, since its loss is {100 * estimate['worst_case_loss']:.1f} "
+        "points with any truncated, failed and missing rows counted against it"
+    )
+
+
+def _name_level(label: str, summary: BudgetSummary) -> str:
     if summary["basis"] == "reasoning_effort":
         return f"effort {label}"
-    if decision["recommended"] is None:
-        return label
-    return f"a {'cap' if summary['basis'] == 'hard_cap' else 'budget'} of {label} tokens"
+    kind = "cap" if summary["basis"] == "hard_cap" else "budget"
+    return label if label == "no cap" else f"a {kind} of {label} tokens"
+
+
+def _describe_obstacle(level: LevelEstimate, summary: BudgetSummary) -> str:
+    """Return a clause on why `level` is not confirmed."""
+    name = _name_level(level["label"], summary)
+    scope = "" if level["dataset"] is None else f" on dataset {level['dataset']!r}"
+    if level["loss"] > summary["tolerance"]:
+        return f"{name} loses an estimated {100 * level['loss']:.1f} points{scope}"
+    if level["worst_case_loss"] > summary["tolerance"]:
+        return f"{name} could lose {100 * level['worst_case_loss']:.1f} points{scope}{_list_unknown(summary)}"
+    return f"the {level['dataset_questions']:,} questions{scope} are too few to confirm {name}"
+
+
+def _list_unknown(summary: BudgetSummary) -> str:
+    causes = {
+        "of the highest level's responses are truncated": summary["truncated"],
+        "of a level's rows failed or are missing": summary["missing"],
+    }
+    clauses = [f"{fraction:.1%} {cause}" for cause, fraction in causes.items() if fraction > 0]
+    return f", because {' and '.join(clauses) or 'a token limit truncated responses'}"
 
 
 def _describe_decision(summary: BudgetSummary) -> str:
-    tolerance = f"{100 * summary['tolerance']:g} point" + ("" if summary["tolerance"] == 0.01 else "s")
-    advice = f"Use {_name_level(summary, summary)}"
+    name = _name_level(summary["recommended_label"], summary)
+    scope = f"on questions like these {summary['questions']:,}"
+    if summary["dataset_count"] > 1:
+        scope += f", in each of {summary['dataset_count']} datasets"
+    claim = f"to stay within {format_tolerance(summary['tolerance'])} of the best accuracy {scope}"
     if summary["recommended_label"] == summary["curve"][-1]["label"]:
-        return f"{advice}: nothing lower is shown to stay within {tolerance} of the best accuracy"
+        obstacle = f": {_describe_obstacle(level, summary)}" if (level := summary["next_lower"]) else ""
+        return f"Use {name}. No lower level is confirmed {claim}{obstacle}."
+    text = f"Use {name}"
     if summary["tokens_saved"] is not None:
-        advice += f", which saves {summary['tokens_saved']:.0%} of the tokens"
-        advice += f" ({summary['mean_tokens_saved']:,.0f} a response)"
+        text += f", which saves {summary['tokens_saved']:.0%} of the tokens"
+        text += f" ({summary['mean_tokens_saved']:,.0f} a response)"
     if summary["confirmed"]:
-        return f"{advice}: it stays within {tolerance} of the best accuracy"
-    return f"{advice}: it outscored the highest level, but is not shown to be within {tolerance} of the best"
+        return f"{text}. It is confirmed {claim}."
+    if summary["within_limit"]:
+        return (
+            f"{text}. Under the file's own token limit, it loses at most "
+            f"{format_tolerance(summary['tolerance'])} {scope}. It is not confirmed against a higher "
+            f"limit{_list_unknown(summary)}."
+        )
+    return f"{text}. It beats the highest level, but is not confirmed {claim}."
+
+
+def _describe_tradeoff(level: LevelEstimate, summary: BudgetSummary) -> str:
+    saving = "" if level["tokens_saved"] is None else f" and saves {level['tokens_saved']:.0%} of the tokens"
+    return (
+        f"At --tolerance {100 * level['tolerance']:g}, {_name_level(level['label'], summary)} loses "
+        f"{100 * level['loss']:.1f} points{saving}; {describe_requirement(level, summary['dataset_count'] > 1)}."
+    )
+
+
+def _has_saving(summary: BudgetSummary) -> bool:
+    """Whether a level below the highest is confirmed, if only against the file's own limit."""
+    is_lower = summary["recommended_label"] != summary["curve"][-1]["label"]
+    return is_lower and (summary["confirmed"] or summary["within_limit"])
+
+
+def describe_tradeoffs(summary: BudgetSummary) -> str | None:
+    """Return the estimated trade-offs, or None if a saving is confirmed."""
+    if _has_saving(summary):
+        return None
+    estimates = [_describe_tradeoff(level, summary) for level in summary["tradeoffs"]]
+    return (
+        " ".join(["These are estimates, not confirmations.", *estimates])
+        if estimates
+        else "No lower level is within 5 points."
+    )
 
 
 def describe_budget(summary: BudgetSummary) -> list[str]:
-    """Return the decision with its basis as the first sentence, followed by its qualifications."""
-    sentences = [f"{_describe_decision(summary)} (from {_BASIS_DESCRIPTIONS[summary['basis']]})."]
-    selected = [point["label"] for point in summary["curve"]].index(summary["recommended_label"])
-    lower = summary["curve"][selected - 1]
-    best = max(summary["curve"], key=lambda point: point["accuracy"])
-    if summary["loss"] is not None and summary["loss"] > summary["tolerance"]:
-        sentences.append(
-            f"The level {best['label']} scored {100 * summary['loss']:.1f} points higher, but that is within "
-            f"the noise of {summary['questions']:,} questions: sample more to confirm it."
-        )
-    elif selected and lower["loss"] is not None and lower["loss_bound"] is not None:
-        sentences.append(
-            f"The next lower level, {lower['label']}, loses {100 * lower['loss']:.1f} points on these "
-            f"{summary['questions']:,} questions, and could lose up to {100 * lower['loss_bound']:.1f}."
-        )
+    """Return the decision, followed by its basis and qualifications."""
+    sentences = [_describe_decision(summary), _BASIS_DESCRIPTIONS[summary["basis"]]]
+    if (level := summary["next_lower"]) and summary["confirmed"] and _has_saving(summary):
+        sentences.append(f"Nothing lower is confirmed: {_describe_obstacle(level, summary)}.")
+    if summary["dataset_count"] > 1:
+        sentences.append("Pass --by dataset for a decision on each dataset.")
+    if summary["curve_questions"] < summary["questions"]:
+        sentences.append(f"The curve is on the {summary['curve_questions']:,} questions with every level.")
     if summary["truncated"] >= 0.005:
-        sentences.append(
-            f"{summary['truncated']:.0%} of the responses hit the file's own limit, so a higher limit is untested."
-        )
-    if groups := summary["by_difficulty"]:
-        advice = "; ".join(f"{group['name']}, {_name_level(group, summary)}" for group in groups)
-        sentences.append(f"By difficulty: {advice}.")
+        sentences.append("Sample again with a higher token limit to learn what the truncated responses gain.")
+    advice = [
+        f"{group['name']}, {_name_level(group['recommended_label'], summary)}"
+        for group in summary["by_difficulty"]
+        if group["confirmed"] and group["recommended_label"] != summary["recommended_label"]
+    ]
+    if advice:
+        sentences.append(f"Lower levels are confirmed by difficulty: {'; '.join(advice)}.")
     return sentences
+
+
+def describe_setting(summary: BudgetSummary) -> list[str]:
+    """Return the lines that apply the recommended level, or for no cap the first estimated trade-off."""
+    label, setting, prefix = summary["recommended_label"], summary["setting"], "To apply"
+    if setting is None and summary["tradeoffs"]:
+        level = summary["tradeoffs"][0]
+        label, setting, prefix = level["label"], level["setting"], "To try, unconfirmed,"
+    if setting is None:
+        return []
+    vllm, llama_cpp = (json.dumps(setting[server])[1:-1] for server in ("vllm", "llama_cpp"))
+    heading = f"{prefix} {_name_level(label, summary)}, add to each chat completion request:"
+    if vllm == llama_cpp:
+        return [heading, f"vLLM and llama.cpp: {vllm}"]
+    (budget,) = setting["llama_cpp"].values()
+    return [
+        heading,
+        f"vLLM: {vllm} (the server needs --reasoning-parser)",
+        f"llama.cpp: {llama_cpp} (or start llama-server with --reasoning-budget {budget})",
+    ]
 
 
 def _format_row(point: BudgetPoint) -> list[str]:

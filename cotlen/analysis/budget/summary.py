@@ -2,103 +2,187 @@
 
 import math
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from cotlen.analysis.accuracy import get_token_counts
-from cotlen.analysis.budget.levels import find_basis, get_level_column, measure_levels
+from cotlen.analysis.assigned import varies_within
+from cotlen.analysis.budget.decision import MIN_EFFECT, LevelSelector
+from cotlen.analysis.budget.levels import choose_levels, measure_levels
+from cotlen.analysis.shape import get_column
 from cotlen.data.samples import QUESTION
 from cotlen.errors import require
 from cotlen.stats.bins import MIN_QUESTIONS
-from cotlen.stats.budget_schema import BudgetDecision, BudgetPoint, BudgetSummary
-from cotlen.stats.estimates import Estimate
-from cotlen.stats.selection import bound_losses, estimate_mean, select_level
+from cotlen.stats.budget_schema import BudgetBasis, BudgetSummary, DifficultyDecision, LevelEstimate
 
+MAX_LEVELS = 256
+TRADEOFF_TOLERANCES = (0.01, 0.02, 0.05)
+_MAX_CELLS_PER_ROW = 10  # bounds the memory of the (levels, questions) arrays
 _MAX_DIFFICULTY_LEVELS = 6
+_MIN_TAIL_SAVING = 0.05  # of a cap that is confirmed only against the file's own limit
+_BUDGET_MARGIN = 0.1  # a token count within this fraction of a budget has reached it
 
 
-def estimate_budget(table: pl.DataFrame, tolerance: float = 0.01, seed: int = 0) -> BudgetSummary | None:
+def estimate_budget(
+    table: pl.DataFrame, tolerance: float = 0.01, seed: int = 0, failed: pl.DataFrame | None = None
+) -> BudgetSummary | None:
+    """Return the summary of `decide_budget`, or None if there is none."""
+    return decide_budget(table, tolerance, seed, failed)[0]
+
+
+def decide_budget(
+    table: pl.DataFrame, tolerance: float, seed: int, failed: pl.DataFrame | None
+) -> tuple[BudgetSummary | None, str | None]:
     """Compute accuracy against the token budget, and recommend the smallest budget that keeps it.
 
     Args:
         table: One model's rows of the sample table.
         tolerance: The accuracy that the recommended budget may lose against the best, as a fraction.
         seed: The seed of the split that estimates difficulty where the table has none.
+        failed: The model's failed requests, with their questions and assigned levels.
 
     Returns:
-        The summary, or None if the table has neither token counts nor assigned budgets or efforts.
+        The summary and None, or None and the reason why there is no summary.
     """
     require(0 <= tolerance < 1, f"tolerance must be a fraction in [0, 1), got {tolerance}")
-    basis = find_basis(table)
-    if basis is None:
-        return None
-    column = get_level_column(basis)
-    names = {*QUESTION, "correct", "length", "truncated", "difficulty", column} & set(table.columns)
-    table = table.select(*names, token_count=pl.lit(get_token_counts(table), pl.Float64)).drop_nulls(
-        column or "token_count"
-    )
-    curve, decision = _decide_budget(table, column, tolerance)
-    highest = table.filter(pl.col(column) == pl.max(column)) if column == "budget" else table
+    column, tokens = _find_level_column(table), get_token_counts(table)
+    if column is None and tokens is None:
+        return None, (
+            "it needs each response's token count. Add a field named tokens, or count them from the text "
+            "with --tokenizer tokenizer.json"
+        )
+    rows = _prepare_rows(table, column, tokens)
+    levels = choose_levels(_add_failed_requests(rows, failed, column), column)
+    if len(levels) > MAX_LEVELS:
+        return None, f"{column} has over {MAX_LEVELS} values. Round them to fewer"
+    unshared = f"too few questions have every value of {column}. Sample the same values, or pass --by dataset"
+    if column and len(levels) * rows.n_unique(QUESTION) > _MAX_CELLS_PER_ROW * rows.height:
+        return None, unshared
+
+    def build_selector(subset: pl.DataFrame) -> LevelSelector:
+        is_whole = subset.height == rows.height
+        requests = failed if failed is None or is_whole else select_failed_requests(failed, rows, subset)
+        outcomes = measure_levels(_add_failed_requests(subset, requests, column), column, levels)
+        return LevelSelector(levels, outcomes, tolerance, column is not None, tokens is not None)
+
+    selector = build_selector(rows)
+    if not selector.outcomes.is_complete.any():
+        return None, unshared
+    if column and not selector.has_effect.any():
+        return None, (
+            f"no value of {column} changes the mean length by {MIN_EFFECT:.0%}, or the accuracy by "
+            f"{100 * MIN_EFFECT:g} points. Check that the server applies it"
+        )
+    selected = selector.select_level()
+    highest = len(levels) - 1
+    within_limit = False
+    if column is None and selected == highest and rows["censored"].any():
+        # A runaway response ends at the file's limit. Against that limit, its outcome is known.
+        level = build_selector(rows.with_columns(censored=False)).select_level()
+        if within_limit := (selector.get_saved_fraction(level) or 0) >= _MIN_TAIL_SAVING:
+            selected = level
+
+    by_difficulty: list[DifficultyDecision] = []
+    for name, group_rows in _split_by_difficulty(rows, column, seed):
+        group = build_selector(group_rows)
+        if group.outcomes.is_complete.any():  # too few questions are no reason for a higher budget
+            by_difficulty.append({"name": name, **group.build_decision(min(group.select_level(), selected))})
+
+    basis = _get_basis(table, column)
+    is_cap = basis == "hard_cap" or (basis == "assigned" and _is_output_limit(rows))
+
+    def estimate_lowest(is_eligible: np.ndarray, points: float) -> LevelEstimate | None:
+        level = int(is_eligible.argmax())
+        setting = _build_setting(levels[level], is_cap)
+        return selector.estimate_level(level, points, setting) if is_eligible.any() else None
+
+    indices = np.arange(len(levels))
+    next_lower = indices[(selector.bounds > tolerance) & (indices < selected)].max(initial=-1)
+    losses = selector.outcomes.compute_dataset_losses().max(axis=0).round(9)
+    tradeoffs = (estimate_lowest(selector.has_effect & (losses <= t), t) for t in TRADEOFF_TOLERANCES)
+    top_rows = rows.filter(pl.col(column) == levels[-1]) if column else rows
     return {
         "basis": basis,
         "tolerance": tolerance,
-        **decision,
-        "truncated": int(highest["truncated"].sum()) / highest.height if "truncated" in table else 0.0,
-        "curve": curve,
-        "by_difficulty": [
-            {"name": name, **_decide_budget(rows, column, tolerance)[1]}
-            for name, rows in _split_by_difficulty(table, column, seed)
-        ],
-    }
+        **selector.build_decision(selected),
+        "dataset_count": len(selector.outcomes.datasets),
+        "curve_questions": int(selector.outcomes.is_complete.sum()),
+        "truncated": int(top_rows["truncated"].sum()) / top_rows.height,
+        "missing": selector.outcomes.missing_fraction,
+        "within_limit": within_limit,
+        "next_lower": estimate_lowest(indices == next_lower, tolerance),
+        "tradeoffs": list(filter(None, tradeoffs)),
+        "setting": _build_setting(levels[selected], is_cap),
+        "curve": [selector.build_point(level) for level in range(len(levels))],
+        "by_difficulty": by_difficulty,
+    }, None
 
 
-def _decide_budget(
-    table: pl.DataFrame, column: str | None, tolerance: float
-) -> tuple[list[BudgetPoint], BudgetDecision]:
-    outcomes = measure_levels(table, column)
-    accuracy = outcomes.accuracy
-    highest = len(accuracy) - 1
-    # No hard cap can beat no cap. An assigned level must be within the tolerance of every other.
-    references = [highest] if column is None else range(len(accuracy))
-    bounds = np.max([bound_losses(accuracy, reference, outcomes.budgets) for reference in references], axis=0)
-    mean_accuracy = np.nanmean(accuracy, axis=1)
-    best = highest - int(mean_accuracy[::-1].argmax())
-    curve: list[BudgetPoint] = []
-    for level, label in enumerate(outcomes.labels):
-        loss = estimate_mean(accuracy[best] - accuracy[level])
-        curve.append(
-            {
-                "budget": _get_finite(outcomes.budgets[level]),
-                "label": label,
-                "accuracy": float(mean_accuracy[level]),
-                "interval": _clip_interval(estimate_mean(accuracy[level]), 0),
-                "loss": float(loss.value) if loss else None,
-                "loss_interval": _clip_interval(loss, 0 if column is None else -1),
-                "loss_bound": _get_finite(bounds[level]),
-                "mean_tokens": _get_finite(outcomes.mean_tokens[level]),
-            }
-        )
-    selected = select_level(accuracy, bounds, tolerance)
-    saved = _get_finite(outcomes.mean_tokens[highest] - outcomes.mean_tokens[selected])
-    return curve, {
-        "questions": accuracy.shape[1],
-        "recommended": curve[selected]["budget"],
-        "recommended_label": curve[selected]["label"],
-        "confirmed": bool(bounds[selected] <= tolerance),
-        "loss": curve[selected]["loss"],
-        "loss_bound": curve[selected]["loss_bound"],
-        "tokens_saved": saved and saved / float(outcomes.mean_tokens[highest]),
-        "mean_tokens_saved": saved,
-    }
+def _find_level_column(table: pl.DataFrame) -> str | None:
+    """Return the assigned column that varies within a question, or None for hard caps."""
+    columns = ("budget", "reasoning_effort")
+    return next((name for name in columns if name in table and varies_within(table, name)), None)
 
 
-def _get_finite(value: float) -> float | None:
-    return float(value) if math.isfinite(value) else None
+def _get_basis(table: pl.DataFrame, column: str | None) -> BudgetBasis:
+    if column == "budget":
+        return "forced" if (get_column(table, "forced") == 1).any() else "assigned"
+    return "reasoning_effort" if column else "hard_cap"
 
 
-def _clip_interval(estimate: Estimate | None, minimum: float) -> list[float] | None:
-    return np.clip(estimate.interval, minimum, 1).tolist() if estimate else None
+def _prepare_rows(table: pl.DataFrame, column: str | None, tokens: pl.Series | None) -> pl.DataFrame:
+    """Return the input of `measure_levels`, whose `length` is in tokens if there are `tokens`."""
+    keys = [name for name in (*QUESTION, "difficulty", column) if name and name in table]
+    censored = pl.col("truncated")
+    if column == "budget":  # truncation by a lower budget itself is that budget's outcome
+        is_early = tokens is not None and pl.col("length") < (1 - _BUDGET_MARGIN) * pl.col("budget")
+        censored &= ((pl.col("budget") == pl.max("budget")) | is_early).fill_null(False)
+    rows = table.select(
+        *keys,
+        "correct",
+        length=(table["length"] if tokens is None else tokens).cast(pl.Float64),
+        truncated=get_column(table, "truncated") == 1,
+        failed=False,
+    ).with_columns(censored=censored)
+    return rows.drop_nulls(column) if column else rows
+
+
+def select_failed_requests(failed: pl.DataFrame, table: pl.DataFrame, subset: pl.DataFrame) -> pl.DataFrame:
+    """Return the rows of `failed` that can belong to `subset` of `table`.
+
+    A question with no response has no known group, so it counts in every group of its dataset.
+    """
+    if failed.is_empty():
+        return failed
+    others = table.select(QUESTION).unique().join(subset, on=QUESTION, how="anti")
+    return failed.join(others, on=QUESTION, how="anti").join(subset, on="dataset", how="semi")
+
+
+def _add_failed_requests(rows: pl.DataFrame, failed: pl.DataFrame | None, column: str | None) -> pl.DataFrame:
+    if failed is None:
+        return rows
+    requests = failed.select(*QUESTION, correct=False, censored=False, failed=True)
+    if column:  # a request at an unknown level is counted as a missing row
+        requests = requests.with_columns(failed[column]).drop_nulls(column)
+    return pl.concat([rows, requests], how="diagonal_relaxed")
+
+
+def _is_output_limit(rows: pl.DataFrame) -> bool:
+    """Whether the assigned budgets truncate whole responses, as opposed to ending their thinking."""
+    is_exceeded = pl.col("length") > (1 + _BUDGET_MARGIN) * pl.col("budget")
+    return rows.select((pl.col("truncated") & ~pl.col("censored")).any() & ~is_exceeded.any()).item()
+
+
+def _build_setting(level: float | str, is_cap: bool) -> dict[str, Any] | None:
+    """Return the fields of a chat completion request that apply `level`, for each server."""
+    if isinstance(level, str):
+        return {server: {"reasoning_effort": level} for server in ("vllm", "llama_cpp")}
+    if math.isinf(level):
+        return None
+    fields = {"vllm": "thinking_token_budget", "llama_cpp": "thinking_budget_tokens"}
+    return {server: {"max_tokens" if is_cap else field: int(level)} for server, field in fields.items()}
 
 
 def _split_by_difficulty(
