@@ -113,6 +113,7 @@ def test_the_estimated_number_of_questions_confirms_the_cap_and_fewer_do_not():
     summary = estimate_budget(build_late_answers(0, 100))
     needed = summary["tradeoffs"][0]["questions_needed"]
     assert summary["recommended"] is None and "100 questions are too few" in describe_budget(summary)[0]
+    assert describe_setting(summary)[0].startswith("To try, unconfirmed")
     assert estimate_budget(build_late_answers(0, needed))["recommended"] == 500
     assert estimate_budget(build_late_answers(0, needed - 10))["recommended"] is None
 
@@ -126,7 +127,6 @@ def test_the_tradeoffs_are_the_lowest_caps_that_lose_1_2_and_5_points():
         for label, loss, saved in [("2,000", 0.01, 20), ("1,000", 0.02, 40), ("500", 0.05, 65)]
     ]
     assert "estimates, not confirmations" in describe_tradeoffs(summary)
-    assert describe_setting(summary)[0].startswith("To try, unconfirmed, a cap of 2,000 tokens")
 
 
 def test_a_truncated_tail_is_cut_but_not_confirmed_against_a_higher_limit():

@@ -13,7 +13,7 @@ from cotlen.stats.budget_schema import BudgetDecision, BudgetPoint, LevelEstimat
 from cotlen.stats.estimates import Estimate, estimate_mean
 from cotlen.stats.selection import bound_in_sequence, bound_loss, estimate_required_questions, split_alpha
 
-# An assigned level has no effect if it is this close to the highest, in relative length and in accuracy.
+# A level has no effect if it is this close to the highest, in relative length and in accuracy.
 MIN_EFFECT = 0.02
 
 
@@ -45,7 +45,7 @@ class LevelSelector:
     def has_effect(self) -> Array:
         """Whether each level differs from the highest. It does not if the server ignored it."""
         lengths = self.outcomes.mean_lengths
-        changes_length = abs(lengths - lengths[-1]) > (MIN_EFFECT * lengths[-1] if self.is_assigned else 0)
+        changes_length = abs(lengths - lengths[-1]) > MIN_EFFECT * lengths[-1]
         return changes_length | (abs(self.accuracy - self.accuracy[-1]) > MIN_EFFECT)
 
     def select_level(self) -> int:

@@ -44,7 +44,8 @@ def _describe_obstacle(level: LevelEstimate, summary: BudgetSummary) -> str:
     if level["loss"] > summary["tolerance"]:
         return f"{name} loses an estimated {100 * level['loss']:.1f} points{scope}"
     if level["worst_case_loss"] > summary["tolerance"]:
-        return f"{name} could lose {100 * level['worst_case_loss']:.1f} points{scope}{_list_unknown(summary)}"
+        cause = _list_unknown(summary) or "a token limit truncated responses"
+        return f"{name} could lose {100 * level['worst_case_loss']:.1f} points{scope}, because {cause}"
     return f"the {level['dataset_questions']:,} questions{scope} are too few to confirm {name}"
 
 
@@ -53,8 +54,7 @@ def _list_unknown(summary: BudgetSummary) -> str:
         "of the highest level's responses are truncated": summary["truncated"],
         "of a level's rows failed or are missing": summary["missing"],
     }
-    clauses = [f"{fraction:.1%} {cause}" for cause, fraction in causes.items() if fraction > 0]
-    return f", because {' and '.join(clauses) or 'a token limit truncated responses'}"
+    return " and ".join(f"{fraction:.1%} {cause}" for cause, fraction in causes.items() if fraction >= 0.0005)
 
 
 def _describe_decision(summary: BudgetSummary) -> str:
@@ -65,7 +65,9 @@ def _describe_decision(summary: BudgetSummary) -> str:
     claim = f"to stay within {format_tolerance(summary['tolerance'])} of the best accuracy {scope}"
     if summary["recommended_label"] == summary["curve"][-1]["label"]:
         obstacle = f": {_describe_obstacle(level, summary)}" if (level := summary["next_lower"]) else ""
-        return f"Use {name}. No lower level is confirmed {claim}{obstacle}."
+        if (unknown := _list_unknown(summary)) and unknown not in obstacle:
+            obstacle += f". Also, {unknown}"
+        return f"Use {name}. No cheaper level is confirmed {claim}{obstacle}."
     text = f"Use {name}"
     if summary["tokens_saved"] is not None:
         text += f", which saves {summary['tokens_saved']:.0%} of the tokens"
@@ -76,7 +78,7 @@ def _describe_decision(summary: BudgetSummary) -> str:
         return (
             f"{text}. Under the file's own token limit, it loses at most "
             f"{format_tolerance(summary['tolerance'])} {scope}. It is not confirmed against a higher "
-            f"limit{_list_unknown(summary)}."
+            f"limit, because {_list_unknown(summary)}."
         )
     return f"{text}. It beats the highest level, but is not confirmed {claim}."
 
@@ -99,12 +101,12 @@ def describe_tradeoffs(summary: BudgetSummary) -> str | None:
     """Return the estimated trade-offs, or None if a saving is confirmed."""
     if _has_saving(summary):
         return None
-    estimates = [_describe_tradeoff(level, summary) for level in summary["tradeoffs"]]
-    return (
-        " ".join(["These are estimates, not confirmations.", *estimates])
-        if estimates
-        else "No lower level is within 5 points."
-    )
+    # A level that no number of questions would confirm is listed once.
+    levels = {(level["label"], level["questions_needed"]): level for level in summary["tradeoffs"]}
+    if not levels:
+        return "Every cheaper level loses an estimated 5 points or more."
+    estimates = (_describe_tradeoff(level, summary) for level in levels.values())
+    return " ".join(["These are estimates, not confirmations.", *estimates])
 
 
 def describe_budget(summary: BudgetSummary) -> list[str]:
@@ -131,9 +133,10 @@ def describe_budget(summary: BudgetSummary) -> list[str]:
 def describe_setting(summary: BudgetSummary) -> list[str]:
     """Return the lines that apply the recommended level, or for no cap the first estimated trade-off."""
     label, setting, prefix = summary["recommended_label"], summary["setting"], "To apply"
-    if setting is None and summary["tradeoffs"]:
-        level = summary["tradeoffs"][0]
-        label, setting, prefix = level["label"], level["setting"], "To try, unconfirmed,"
+    level = next((level for level in summary["tradeoffs"] if level["questions_needed"]), None)
+    if setting is None and level:
+        label, setting = level["label"], level["setting"]
+        prefix = f"To try, unconfirmed and at an estimated loss of {100 * level['loss']:.1f} points,"
     if setting is None:
         return []
     vllm, llama_cpp = (json.dumps(setting[server])[1:-1] for server in ("vllm", "llama_cpp"))
