@@ -6,6 +6,7 @@ That is an intersection-union test, which needs no correction for their number.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,7 +30,7 @@ def _compute_log_capital(mean: float, losses: Floats, counts: NDArray[np.integer
     return (factors * counts).sum(axis=1)
 
 
-def _compute_evidence(log_capital: Floats, alpha: float) -> Floats:
+def _compute_evidence(log_capital: Floats, alpha: float) -> Any:
     """Return the log of `alpha` times the mean capital over the last axis. It is positive on rejection."""
     return np.logaddexp.reduce(log_capital, axis=-1) + np.log(alpha / len(_BET_FRACTIONS))
 
