@@ -64,6 +64,17 @@ _WRONG_WAY = {
     "largest move of N* the wrong way": "The best length itself moves the opposite way by up to {:steps}."
 }
 
+
+def _describe_reasoning_vote(_: StudyResult) -> str:
+    """Give Length-Filtered Vote's gain on Qwen3, from the recorded table of the reasoning study."""
+    gains = results.read_recorded("reasoning", "laptop").samples.filter(kind="vote", vote="length_filtered")
+    value, *interval = gains.select("value", "low", "high").row(0)
+    template = (
+        "On Qwen3 reasoning models, which have no test below, its gain over majority vote is {:points}."
+    )
+    return format_sentence(template, value, interval)
+
+
 CLAIMS = (
     Claim(
         "u-arithmetic",
@@ -73,7 +84,7 @@ CLAIMS = (
         "03_scaling",
         "Does accuracy on sums rise and then fall as chains get longer?",
         wordings=_GPT2_PEAK,
-        observers={"scaling": observations.describe_peak},
+        observers={"scaling": observations.describe_peak, "budget": observations.describe_resource_law},
         is_headline=True,
     ),
     Claim(
@@ -192,6 +203,7 @@ CLAIMS = (
         wordings={
             "gain in accuracy at a freely chosen length": "The small model scores {:points:above:below} the large one."
         },
+        observers={"best_length": observations.describe_large_model},
     ),
     Claim(
         "best-length-explains-gain",
@@ -205,6 +217,7 @@ CLAIMS = (
                 "The share of the gain that training on the longest chains alone does not give is {:percent}."
             ),
         },
+        observers={"best_length": observations.describe_single_lengths},
     ),
     Claim(
         "long-chains-add-errors",
@@ -233,6 +246,7 @@ CLAIMS = (
                 "{:points:above:below} the longest chain."
             ),
         },
+        observers={"long_chains": observations.describe_specialist},
     ),
     Claim(
         "steps-fail-independently",
@@ -292,7 +306,7 @@ CLAIMS = (
         "Reinforcement learning settles on the best length",
         "PPO settles on 5 steps, which is the most accurate length, on sums of 24 additions.",
         "10_rl",
-        "Does rewarding right answers make a model settle on the best length?",
+        "Does rewarding right answers lead to the best length, if the choice of length learns faster than the rest?",
         wordings={
             "accuracy of the best length minus that of the chosen lengths": (
                 "The lengths that training settles on were {:points} less accurate than the best."
@@ -307,7 +321,7 @@ CLAIMS = (
         "Reinforcement learning shortens chains that are too long, and lengthens ones too short",
         "Shown only from a mixed start: chains of about 5, 12 and 24 steps become chains of 5.",
         "10_rl",
-        "Does reward shorten chains that are too long, and lengthen ones too short?",
+        "With that help, does reward shorten chains that are too long, and lengthen ones too short?",
         wordings={
             "factor by which the geometric mean length falls": "From a long start, chains become {:times} shorter.",
             "factor by which the geometric mean length rises": "From a short start, chains become {:times} longer.",
@@ -381,6 +395,7 @@ CLAIMS = (
         "13_voting",
         "Does filtering responses by length improve a majority vote?",
         wordings={"accuracy over majority vote": "It scores {:points:above:below} majority vote."},
+        observers={"public": _describe_reasoning_vote},
     ),
     Claim(
         "grpo-shortens",

@@ -21,7 +21,8 @@
 # to measure its movement with a power law.
 #
 # **The answer.** In our small models the peak is real, and harder sums need both more steps and larger ones, as the
-# paper says; but a larger model does best with slightly *longer* chains, where the paper finds shorter ones.
+# paper says. On model size we cannot tell: our larger models do best with slightly *longer* chains, but they mainly
+# copy better, and the paper's claim is about models that add better.
 #
 # The page reads a {term}`recorded table` in a few seconds. Computing the table takes about 30 minutes on two cores.
 
@@ -203,8 +204,9 @@ display_markdown(
 # a large model near the {term}`ceiling` of 100%, where no peak can show.
 #
 # The first figure gives each model's accuracy, and the second its best length, with a panel for each comparison. The
-# table then gives each model's number of {term}`weights` (its *parameters*), its training time, its mean accuracy
-# over all cells, and how many seeds were trained.
+# table then gives each model's number of {term}`weights` (its *parameters*), its training time, and how many seeds
+# were trained. It also shows *how* each model is stronger, by its two kinds of error on these difficulties: the share of
+# steps with a wrong sum, and the share of tokens that it miscopies.
 
 # %% tags=["remove-input"]
 size_series = {"Depth and width": setup.model_sizes, "Depth alone": setup.depths}
@@ -254,9 +256,8 @@ display_table(
         "Model": name,
         "Parameters": f"{result.average_run_metric(name, 'parameters'):,.0f}",
         "CPU seconds to train": f"{result.average_run_metric(name, 'cpu_seconds'):.0f}",
-        "Accuracy at all difficulties": result.cells(name)
-        .estimate_statistic(lambda means: means.mean(axis=(-2, -1)))
-        .format_interval(2, 0, 1),
+        "Wrong sums": scaling.estimate_adding_error(result, name).format_interval(3, 0, 1),
+        "Miscopied tokens": scaling.estimate_copying_error(result, name).format_interval(4, 0, 1),
         "Seeds": result.describe_seeds(name),
     }
     for name in models
@@ -276,6 +277,9 @@ display_table(
 # the exponent that we measured is several times that. The larger models have fewer seeds, so we can detect only a
 # large difference between two models.
 #
+# The claim about size has a premise: that the larger model adds better. So it gets a verdict only if the interval of
+# the fall in wrong sums lies above zero and reaches 2 points. We added that check after seeing these runs.
+#
 # Each card below puts the paper's result beside our measurement and its {term}`verdict`. An inverted U needs both
 # margins to be positive, so we report the weaker one: the margin over the more accurate end of the curve, which tables call the *closer end*.
 
@@ -289,8 +293,9 @@ smallest, largest = (
 )
 if (smallest - largest).high < 0:
     display_markdown(
-        "The small model's best length over the large one's is below 1, so here the *larger* model has the longer best length, which is the opposite of the paper's "
-        "claim. The figure of accuracy by model shows why: the larger model gains most on long chains, where the errors are in copying."
+        "The small model's best length over the large one's is below 1, so here the *larger* model has the longer best length. The table of errors "
+        "suggests why: it gains most in copying, which makes extra steps cheaper. That is no evidence against the paper, whose argument is about "
+        "adding. And all these models share one training recipe, which also sets how well a model copies, so another recipe could reverse the order."
     )
 
 # %% [markdown]

@@ -17,8 +17,9 @@
 #
 # **In this chapter** you will learn how two {term}`controls <control>` split such a gain into its causes.
 #
-# **The answer.** We see the paper's gain, and our small model beats the larger one too, though that verdict only just survives
-# its control. But training on the mixed model's *worst* length gives most of that gain, so its main cause is training on one length, and not on the best.
+# **The answer.** We see the paper's gain. Training on the longest chains alone gives most of it too, but training on the shortest
+# alone fails, so the length must be one that the model can learn, and need not be the best. Our small model beats the larger one only while
+# that one chooses its own length.
 #
 # The page reads a {term}`recorded table` in a few seconds. Computing the table takes about 55 minutes on two cores.
 
@@ -165,6 +166,14 @@ display_markdown(
     f"Trained on the longest chains alone it scores {overall[best_length.CONTROL].format_interval(2, 0, 1)}, and on the shortest alone "
     f"{overall[best_length.SHORT_CONTROL].format_interval(2, 0, 1)}."
 )
+best_error, control_error, random_error = (
+    1 - estimate.value for estimate in (overall[small_best], overall[best_length.CONTROL], random_accuracy)
+)
+if 0 < best_error < random_error:
+    display_markdown(
+        "The best length's share also depends on the scale, because points are harder to gain near 100%. On the logarithm of the error rate, "
+        f"these mean accuracies give it a share of {np.log(control_error / best_error) / np.log(random_error / best_error):.0%}."
+    )
 control_gain = overall[best_length.CONTROL] - overall[large_mixed]
 small_gain = overall[small_best] - overall[large_mixed]
 display_markdown(
@@ -176,7 +185,7 @@ display_markdown(
 if stall_count := result.count_stalled_runs(best_length.SHORT_CONTROL):
     display_markdown(
         f"Of the models trained on the shortest chains, {stall_count} *stalled*: they never learnt to add that many numbers at once. "
-        "That is how a wrong length can cost."
+        "So our two single-length controls disagree, and the verdict on the cause rests on the longest chains alone."
     )
 
 # %% [markdown]
@@ -193,7 +202,7 @@ summaries.display_differences(best_length.SETUPS, result.profile)
 # - A mixed model that chooses its own length is a weak baseline. Telling it a good length is free, and helps.
 # - Training on a single length helps even when that length is a poor one for the mixed model, unless its steps are too
 #   large to learn.
-# - The best length adds a little more, but most of the gain comes from practising one length.
+# - The best length adds more, though less than half of the gain in accuracy over a mixed model.
 # - So a best length belongs to a model *and its training data*, not to the task alone. {doc}`08a_long_chains`
 #   follows this up.
 #

@@ -103,12 +103,8 @@ display_table(
 # %% tags=["remove-input"]
 law = budget.fit_resource_law(budget_result)
 held_out = [condition for condition in conditions if condition.is_held_out]
-predictions = {
-    condition.label: law.error_law.predict_accuracy(
-        law.get_parameters(budget.get_resources(budget_result, condition)), models[condition.label]
-    )
-    for condition in held_out
-}
+predictions = {item.label: budget.predict_accuracy(budget_result, law, item) for item in held_out}
+cell_errors = {item: budget.compute_prediction_errors(budget_result, law, item) for item in conditions}
 display_figure(
     plot_predicted_accuracy({label: models[label] for label in predictions}, {"Predicted": predictions}),
     caption="Accuracy (up) against the step size (across), for the held-out budget (left) and the held-out size (right). Marks with 95% "
@@ -121,6 +117,7 @@ display_table(
         "Model": condition.label,
         "Use": "Held out" if condition.is_held_out else "Fitted",
         "Mean error in accuracy": f"{score['error'].mean():.3f}",
+        "Largest": cell_errors[condition].max(),
         "Best step size, at each $T$": ", ".join(map(str, score["measured_step"])),
         "Predicted": ", ".join(map(str, score["predicted_step"])),
     }
@@ -139,13 +136,14 @@ for name, condition in zip(("budget", "size"), held_out, strict=True):
         for accuracy, row in zip(accuracies, score.iter_rows(named=True), strict=True)
     ]
     outcome_sentences.append(
-        f"For the held-out {name}, the error is {error:.3f}, which **{'meets' if error <= budget.MAX_ACCURACY_ERROR else 'misses'}** that aim, "
-        f"and the step size is close enough at {close_count} of {len(score)} difficulties. The predicted step size scores at most "
+        f"For the held-out {name}, the mean error is {error:.3f}, which {'meets' if error <= budget.MAX_ACCURACY_ERROR else 'misses'} that aim, "
+        f"but single cells are off by up to {cell_errors[condition].max():.3f}, and {(cell_errors[condition] > budget.MAX_ACCURACY_ERROR).mean():.0%} of them miss it. "
+        f"The step size is close enough at {close_count} of {len(score)} difficulties. The predicted step size scores at most "
         f"{max(accuracy_losses):.2f} below the best."
     )
 display_markdown(
-    f"We aimed to predict accuracy within {budget.MAX_ACCURACY_ERROR} on average, and the best step size within {budget.MAX_STEP_SIZE_ERROR}. "
-    + " ".join(outcome_sentences)
+    f"We aimed to predict accuracy within {budget.MAX_ACCURACY_ERROR} on average, and the best step size within {budget.MAX_STEP_SIZE_ERROR}.\n\n"
+    + "\n\n".join(outcome_sentences)
 )
 
 # %% [markdown]

@@ -17,8 +17,8 @@
 # **In this chapter** you will learn which tokens go wrong in a long chain, what the model is looking at when they
 # do, and how to test two further suspects: shared training, and errors that breed errors.
 #
-# **The answer.** Long chains fail at copying and not at adding, and most of that failure comes from sharing one
-# small model among many step sizes; a smaller part remains even for a model trained on long chains alone.
+# **The answer.** Long chains fail at copying and not at adding. A model trained on long chains alone fails far less,
+# though still more than on middle ones. It has both more capacity for them and more practice, and we have not separated the two.
 #
 # The page reads a {term}`recorded table`, and reuses the model of {doc}`the task chapter <02_task>`. It takes a few
 # seconds, or a minute more if that model must be trained. Computing the table takes about 40 minutes on two cores.
@@ -128,7 +128,7 @@ display_markdown(
 # We train *specialists*: models of the same size, each on a single step size. (Only during the {term}`curriculum`,
 # the first 30% of training, does a specialist also see smaller steps.) If long chains fail because of their length,
 # the specialist for $t = 1$ should still do worse than the specialist for a middle size. If they fail because one
-# model is shared among ten step sizes, it should not.
+# model divides its weights and its examples among ten step sizes, it should not.
 #
 # A fair comparison needs equal training, and there are two meanings of "equal". With equal *examples*, the
 # long-chain specialist reads more tokens, since its examples are longer. With equal *tokens*, it gets fewer
@@ -157,10 +157,13 @@ display_table(
     for arm, margin in margins.items()
 )
 shared, alone = (result.cells(arm).values[:, 0, 0].mean() for arm in arms[:2])
+shared_count, specialist_count = long_chains.count_longest_examples(result.profile)
 display_markdown(
     f"On the longest chains the shared model scores {shared:.2f}, and a specialist with the same number of examples {alone:.2f}. "
+    f"**That gap has two possible causes.** The specialist has one rule to learn, but it also saw {specialist_count:,} chains of step size 1, where "
+    f"the shared model saw about {shared_count:,}. To separate sharing from practice, a shared model would have to see as many.\n\n"
     "The third column is the *fall* from the peak to the longest chain. Whatever fall is left for the specialists cannot be "
-    "blamed on sharing. The last column is the rise to the peak, and an inverted U needs both."
+    "blamed on either cause. The last column is the rise to the peak, and an inverted U needs both."
 )
 stalled_runs = [run for run in result.runs if run["stalled"] and run["model"] in long_chains.SPECIALIST_ARMS]
 if stalled_runs:
@@ -228,7 +231,8 @@ summaries.display_study_findings(result)
 # - In a long chain the additions are easy. What fails is copying the next number from the question.
 # - The chance that a step fails is not a constant of the task. It depends on the mixture that the model was trained
 #   on.
-# - "Equal training" can mean equal examples or equal tokens, and the choice matters most for the longest chains.
+# - "Equal training" can mean equal examples, equal tokens, or equal examples *of the kind that is tested*. A comparison
+#   that holds one of them fixed leaves the others free.
 # - To test whether one error causes another, inject the first. Errors that merely occur together may share a cause.
 #
 # ## Exercises

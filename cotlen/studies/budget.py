@@ -5,9 +5,11 @@ One error law is fitted across models, and must predict a training budget and a 
 
 from dataclasses import dataclass, replace
 
+import numpy as np
 import polars as pl
 
 from cotlen.jobs.training import TrainJob
+from cotlen.stats.estimates import Floats
 from cotlen.stats.verdicts import Finding
 from cotlen.studies import setups
 from cotlen.studies.base import Study, StudyResult
@@ -85,6 +87,18 @@ def fit_resource_law(result: StudyResult) -> ResourceLaw:
     return ResourceLaw.fit(
         ERROR_LAW, [(get_resources(result, condition), result.cells(condition)) for condition in conditions]
     )
+
+
+def predict_accuracy(result: StudyResult, law: ResourceLaw, condition: Resources) -> Floats:
+    """Return the accuracy (difficulties, step sizes) that `law` predicts for `condition`."""
+    parameters = law.get_parameters(get_resources(result, condition))
+    return law.error_law.predict_accuracy(parameters, result.cells(condition))
+
+
+def compute_prediction_errors(result: StudyResult, law: ResourceLaw, condition: Resources) -> Floats:
+    """Return the absolute error of `predict_accuracy` in each cell."""
+    measured = result.cells(condition).values.mean(axis=(0, 3))
+    return np.abs(predict_accuracy(result, law, condition) - measured)
 
 
 def score_resource_law(result: StudyResult, law: ResourceLaw, condition: Resources) -> pl.DataFrame:

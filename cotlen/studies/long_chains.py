@@ -1,7 +1,8 @@
 """Beyond the paper: why do long chains fail?
 
-Two causes are tested. A model trained on every step size shares its capacity among them, so a specialist is
-trained for each step size. And the theory assumes that steps fail independently, so errors are injected.
+Two causes are tested. A model trained on every step size divides its capacity and its examples among them, so a
+specialist is trained for each step size. That removes both at once, and cannot tell them apart. And the theory
+assumes that steps fail independently, so errors are injected.
 """
 
 from dataclasses import replace
@@ -21,6 +22,7 @@ from cotlen.studies.setups import Setup
 from cotlen.studies.validity import check_ceiling, check_chance
 from cotlen.tasks import Task
 from cotlen.tasks.chains import build_reference_chains
+from cotlen.training.batches import count_examples
 from cotlen.training.settings import Lessons
 
 NO_EFFECT = Criterion(-0.02, null=-0.02, largest=0.02, bounds=(-1, 1))  # a change in accuracy within 0.02
@@ -80,6 +82,12 @@ def build_jobs(profile: Profile) -> list[TrainJob]:
             Arm.EQUAL_TOKENS, own_grid, lessons=lessons, recipe=replace(recipe, steps=steps)
         )
     return jobs
+
+
+def count_longest_examples(profile: Profile) -> tuple[int, int]:
+    """Count the examples of step size 1 that the shared model trains on, and those of its specialist."""
+    run = SETUPS[profile].base
+    return count_examples(run, 1), run.recipe.steps * run.recipe.batch_size
 
 
 def estimate_margins(result: StudyResult, arm: Arm) -> Estimate:

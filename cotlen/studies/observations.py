@@ -9,7 +9,7 @@ from cotlen import peaks
 from cotlen.data.samples import get_question_indices
 from cotlen.stats import paper
 from cotlen.stats.wording import join_words
-from cotlen.studies import correction, llms, rl
+from cotlen.studies import best_length, budget, correction, llms, long_chains, rl, scaling
 from cotlen.studies.base import StudyResult
 from cotlen.studies.scaling import SETUPS
 
@@ -44,7 +44,7 @@ def describe_best_steps(result: StudyResult) -> str:
 
 
 def describe_lengths_by_size(result: StudyResult) -> str:
-    """Give the geometric mean of N* over the hard difficulties, for each model size in `result`."""
+    """Give the geometric mean of N* over the hard difficulties, and both error rates, for each model size."""
     setup = SETUPS[result.profile]
     sizes = [size for size in setup.model_sizes if result.has_models(size)]
     if len(sizes) < 2:
@@ -54,7 +54,82 @@ def describe_lengths_by_size(result: StudyResult) -> str:
         for size in sizes
     )
     layers = _format_numbers((size.layers for size in sizes), "d")
-    return f"Best lengths of {_format_numbers(lengths)} steps on the harder sums, for {layers} layers."
+    adding, copying = (
+        _format_numbers((estimate(result, size).value for size in sizes), ".1%")
+        for estimate in (scaling.estimate_adding_error, scaling.estimate_copying_error)
+    )
+    return (
+        f"Best lengths of {_format_numbers(lengths)} steps on the harder sums, for {layers} layers. These models "
+        f"get {adding} of their additions wrong, and miscopy {copying} of their tokens. All have one training "
+        "recipe, and another could change their order."
+    )
+
+
+def describe_resource_law(result: StudyResult) -> str:
+    """Give the mean and the largest error of the fitted law, on each model that the fit leaves out."""
+    conditions = budget.list_conditions(result.profile)
+    if not result.has_models(*conditions):
+        return ""
+    law = budget.fit_resource_law(result)
+    errors = [budget.compute_prediction_errors(result, law, item) for item in conditions if item.is_held_out]
+    means = _format_numbers(100 * cells.mean() for cells in errors)
+    maxima = _format_numbers(100 * cells.max() for cells in errors)
+    missed = _format_numbers(((cells > budget.MAX_ACCURACY_ERROR).mean() for cells in errors), ".0%")
+    return (
+        f"One law in difficulty, size and training misses the accuracy of a held-out budget and a held-out size by "
+        f"{means} points on average, and by {maxima} at worst. It is off by over "
+        f"{100 * budget.MAX_ACCURACY_ERROR:g} points in {missed} of their cells."
+    )
+
+
+def _format_accuracy(result: StudyResult, condition: best_length.LengthCondition) -> str:
+    return f"{best_length.estimate_accuracy(result, condition, overall=True).value:.0%}"
+
+
+def describe_single_lengths(result: StudyResult) -> str:
+    """Give the accuracy of each model that is trained on one length, and of the baseline of their gain."""
+    conditions = (
+        best_length.TREATED,
+        best_length.CONTROL,
+        best_length.SHORT_CONTROL,
+        best_length.RANDOM_STEP,
+    )
+    if not result.has_models(*conditions):
+        return ""
+    best, longest, shortest, baseline = (_format_accuracy(result, condition) for condition in conditions)
+    return (
+        f"A mixed model scores {baseline} at a random length. Trained on one length, a model scores {best} for the "
+        f"best, {longest} for the longest and {shortest} for the shortest "
+        f"({result.describe_seeds(best_length.SHORT_CONTROL)})."
+    )
+
+
+def describe_large_model(result: StudyResult) -> str:
+    """Give the small best-length model's accuracy, beside the large mixed model's at a free and a forced length."""
+    treatments = (best_length.Treatment.MIXED, best_length.Treatment.FORCED_BEST_STEP)
+    conditions = (best_length.TREATED, *(best_length.LengthCondition("large", item) for item in treatments))
+    if not result.has_models(*conditions):
+        return ""
+    small, free, forced = (_format_accuracy(result, condition) for condition in conditions)
+    return (
+        f"The small model scores {small}. The large one scores {free} when it chooses its length, and {forced} "
+        "when it is told its best one."
+    )
+
+
+def describe_specialist(result: StudyResult) -> str:
+    """Give the accuracy and the example count on the longest chains, for the shared model and the specialist."""
+    arms = (long_chains.Arm.MIXED, long_chains.Arm.EQUAL_EXAMPLES)
+    if not result.has_models(*arms):
+        return ""
+    shared, specialist = (result.cells(arm) for arm in arms)
+    shared_count, specialist_count = long_chains.count_longest_examples(result.profile)
+    return (
+        f"On chains of {shared.lengths[0, 0]} steps, a model trained on all step sizes scores "
+        f"{shared.values[:, 0, 0].mean():.0%}, and one trained on step size 1 alone {specialist.values[:, 0, 0].mean():.0%}. "
+        f"The first saw only {shared_count / specialist_count:.0%} as many chains of that step size, so either "
+        "sharing or less practice could explain the gap."
+    )
 
 
 def describe_correction_lengths(result: StudyResult) -> str:
@@ -87,11 +162,13 @@ def describe_final_lengths(result: StudyResult) -> str:
         _format_numbers(np.unique(lengths), "d", "or")
         for lengths in (rl.find_modal_lengths(result, rl.PPO), rl.find_best_lengths(result))
     )
+    run = rl.create_run(result.profile, seed=0)
     settled, settled_unaided = (rl.find_settled_seeds(result, arm) for arm in (rl.PPO, rl.PPO_UNIFORM_RATE))
     return (
-        f"PPO favours {final} steps, and the most accurate length before it is {best}. "
-        f"Of {len(settled)} seeds, {settled.sum()} settle on their best length, and {settled_unaided.sum()} do "
-        "without the faster learning rate that we give to the choice of length."
+        f"On sums of {run.difficulty} additions, reward leads to chains of {final} steps, where the most accurate "
+        f"length was {best}. Of {len(settled)} models, {settled.sum()} settle on their best length when the choice "
+        f"of length has {run.control_token_lr_multiplier:g} times the learning rate of the other weights. With one "
+        f"rate for all, as in the paper, {settled_unaided.sum()} do in our {run.tuning.updates} updates."
     )
 
 

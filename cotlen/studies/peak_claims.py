@@ -51,12 +51,11 @@ def evaluate_shortening(
     difficulties: Sequence[int] | None = None,
     fitted: bool = False,
     control: tuple[str, Estimate] | None = None,
+    limitation: str | None = None,
 ) -> Finding:
-    """Test that `estimate_length_ratio` of `models` exceeds 1."""
-    limitations = [
-        limitation
-        for model in models
-        for limitation in check_peak(f"the {model} model", result.cells(model, difficulties))
-    ]
+    """Test that `estimate_length_ratio` of `models` exceeds 1. `limitation` is as in `evaluate_inverted_u`."""
+    limitations = [limitation]
+    for model in models:
+        limitations += check_peak(f"the {model} model", result.cells(model, difficulties))
     ratio = estimate_length_ratio(result, models, difficulties, fitted)
     return result.evaluate_claim(claim, measure, ratio, BEST_LENGTH_RATIO, models, limitations, control)

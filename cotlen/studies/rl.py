@@ -62,6 +62,13 @@ class Arm(Condition):
         return name if self.start == "mixed" else f"{name} from {self.start}"
 
     @property
+    def description(self) -> str:
+        if self.has_uniform_rate:
+            return self.label
+        factor = TaskRun.control_token_lr_multiplier
+        return f"{self.label}, with {factor:g} times the learning rate for the choice of length"
+
+    @property
     def initial_policy(self) -> InitialPolicy:
         return InitialPolicy(self.start)
 

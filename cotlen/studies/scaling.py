@@ -1,20 +1,24 @@
 """The inverted U and its scaling laws on arithmetic (Figures 1a, 3a and 3b)."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
+import polars as pl
 
 from cotlen import peaks
 from cotlen.jobs.training import TrainJob
-from cotlen.stats.estimates import Estimate
-from cotlen.stats.verdicts import Criterion, Finding
+from cotlen.stats.estimates import Estimate, GridOutcomes
+from cotlen.stats.verdicts import Criterion, Finding, decide_verdict
+from cotlen.stats.wording import format_sentence
 from cotlen.studies import setups
-from cotlen.studies.base import Study, StudyResult
+from cotlen.studies.base import ACCURACY_GAIN, Study, StudyResult
+from cotlen.studies.conditions import ModelId
 from cotlen.studies.peak_claims import evaluate_inverted_u, evaluate_shortening
 from cotlen.studies.profiles import Profile
 from cotlen.studies.setups import Setup
 from cotlen.studies.validity import check_grid_chance, check_peak
-from cotlen.theory.step_errors import estimate_log_loss_ratio
+from cotlen.theory.step_errors import estimate_answer_error, estimate_log_loss_ratio, estimate_sigma
 from cotlen.training.settings import Size
 
 EXPONENT = Criterion(0.1)  # of N* or t* in T
@@ -111,6 +115,32 @@ def _evaluate_losses(result: StudyResult) -> list[Finding]:
     return findings
 
 
+def _estimate_mean_error(
+    result: StudyResult, model: ModelId, measure_errors: Callable[[pl.DataFrame], GridOutcomes]
+) -> Estimate:
+    rows = result.select_samples(model, SETUPS[result.profile].hard_difficulties)
+    return measure_errors(rows).estimate_statistic(lambda rates: rates.mean(axis=(-2, -1)))
+
+
+def estimate_adding_error(result: StudyResult, model: ModelId) -> Estimate:
+    """Estimate the fraction of wrong sub-answers of `model`, over all step sizes of the hard difficulties."""
+    return _estimate_mean_error(result, model, estimate_answer_error)
+
+
+def estimate_copying_error(result: StudyResult, model: ModelId) -> Estimate:
+    """Estimate the fraction of miscopied tokens of `model`, on the same cells as `estimate_adding_error`."""
+    return _estimate_mean_error(result, model, estimate_sigma)
+
+
+def _check_size_premise(result: StudyResult, smaller: Size, larger: Size) -> str | None:
+    """Check that `larger` adds better than `smaller`, which is the paper's reason for its shorter best length."""
+    gain = estimate_adding_error(result, smaller) - estimate_adding_error(result, larger)
+    if decide_verdict(*gain.interval, ACCURACY_GAIN) == "reproduced":
+        return None
+    evidence = format_sentence("its sums gain {:points} in accuracy", gain.value, gain.interval)
+    return f"the claim assumes that the larger model adds better, which is not shown here ({evidence})"
+
+
 def evaluate_claims(result: StudyResult) -> list[Finding]:
     """`result` needs the base model. A row on model size is omitted unless it has both models compared."""
     setup = SETUPS[result.profile]
@@ -122,7 +152,13 @@ def evaluate_claims(result: StudyResult) -> list[Finding]:
             measure = f"N* of the smallest model over that of the largest, {variable}"
             findings.append(
                 evaluate_shortening(
-                    result, "length-falls-with-size", measure, extremes, setup.hard_difficulties, fitted=True
+                    result,
+                    "length-falls-with-size",
+                    measure,
+                    extremes,
+                    setup.hard_difficulties,
+                    fitted=True,
+                    limitation=_check_size_premise(result, *extremes),
                 )
             )
     return findings + _evaluate_losses(result)

@@ -4,6 +4,7 @@ A block's examples are sorted by length into buckets. A batch takes the same num
 mixes lengths with almost no padding. Attention runs per bucket, and all other layers on one flat buffer.
 """
 
+import math
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -28,13 +29,12 @@ class Batch:
     buckets: list[tuple[int, int]]  # (examples, length) of each bucket, in order
 
 
-def sample_examples(
-    run: Run, rng: np.random.Generator, count: int, progress: float = 1.0
-) -> tuple[NDArray[np.int32], NDArray[np.int8]]:
-    """Return `count` right-padded examples and their token roles. `progress` is the fraction of steps done."""
+def _sample_cells(
+    run: Run, rng: np.random.Generator, count: int, progress: float
+) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """Return the difficulties and step sizes of `count` examples, at `progress` through the curriculum."""
     task = run.task
     lessons = run.lessons
-    pad = task.ids[PAD]
     recipe = run.recipe
     curriculum_fraction = min(1.0, progress / recipe.curriculum) if recipe.curriculum else 1.0
     max_step = 1 + int(curriculum_fraction * (task.max_step - 1))
@@ -54,7 +54,17 @@ def sample_examples(
         step = np.array(lessons.step_sizes)[difficulty - task.min_difficulty].clip(max=max_step)
         if curriculum_fraction < 1:  # without small initial steps, half of the seeds stay on the loss plateau
             step = rng.integers(1, step + 1)
+    return difficulty, step
 
+
+def sample_examples(
+    run: Run, rng: np.random.Generator, count: int, progress: float = 1.0
+) -> tuple[NDArray[np.int32], NDArray[np.int8]]:
+    """Return `count` right-padded examples and their token roles. `progress` is the fraction of steps done."""
+    task = run.task
+    lessons = run.lessons
+    pad = task.ids[PAD]
+    difficulty, step = _sample_cells(run, rng, count, progress)
     tokens = np.full((count, run.max_chain_length), pad, np.int32)
     roles = np.zeros(tokens.shape, np.int8)
     for level in np.unique(difficulty):
@@ -78,14 +88,26 @@ def sample_examples(
     return tokens, roles
 
 
+def _plan_block(run: Run, index: int) -> tuple[np.random.Generator, int, float]:
+    """Return the generator of block `index`, its example count, and the fraction of steps that precede it."""
+    recipe = run.recipe
+    first_step = index * STEPS_PER_BLOCK
+    example_count = min(STEPS_PER_BLOCK, recipe.steps - first_step) * recipe.batch_size
+    return np.random.default_rng([run.seed, index]), example_count, first_step / recipe.steps
+
+
+def count_examples(run: Run, step_size: int) -> int:
+    """Count the training examples of `run` that have `step_size`, without building them."""
+    blocks = (_plan_block(run, index) for index in range(math.ceil(run.recipe.steps / STEPS_PER_BLOCK)))
+    return sum(int((_sample_cells(run, *block)[1] == step_size).sum()) for block in blocks)
+
+
 def build_block(run: Run, index: int) -> list[Batch]:
     """Return the batches from step `index * STEPS_PER_BLOCK`. They depend only on `run` and `index`."""
     recipe = run.recipe
-    rng = np.random.default_rng([run.seed, index])
-    steps = min(STEPS_PER_BLOCK, recipe.steps - index * STEPS_PER_BLOCK)
-    tokens, roles = sample_examples(
-        run, rng, steps * recipe.batch_size, index * STEPS_PER_BLOCK / recipe.steps
-    )
+    rng, example_count, progress = _plan_block(run, index)
+    steps = example_count // recipe.batch_size
+    tokens, roles = sample_examples(run, rng, example_count, progress)
     lengths = (tokens != run.task.ids[PAD]).sum(axis=1)
     order = np.argsort(lengths, kind="stable") if recipe.bucket_count > 1 else np.arange(len(lengths))
     bucket_rows = [rng.permutation(band) for band in order.reshape(recipe.bucket_count, steps, -1)]

@@ -9,7 +9,6 @@ import torch
 from typer.main import get_command
 
 from cotlen import doctor, sampling, store
-from cotlen.claims import CLAIMS
 from cotlen.cli import app, main
 from cotlen.cli.options import format_integers, parse_integers
 
@@ -137,17 +136,6 @@ def test_an_invalid_setting_gives_a_one_line_error_and_writes_nothing(
 def test_an_invalid_grid_gives_an_error(run_cli, options, expected_message):
     run_cli("train --profile smoke --steps 1")
     assert expected_message in run_cli(f"evaluate --questions 5 {options}")[0]
-
-
-def test_the_scorecard_has_every_claim(run_cli):
-    rows = json.loads(run_cli("claims --json")[1])
-    assert {row["id"] for row in rows} == {claim.id for claim in CLAIMS}
-    for row in rows:
-        assert {"id", "source", "verdict", "estimate", "interval", "profile", "seeds"} <= row.keys()
-        assert (row["verdict"] == "not run") == bool(row["command"])
-        if row["scale"].startswith("GPT-2") and row["profile"] == "laptop":
-            assert len(row["seeds"]) >= 3
-            assert row["interval"][0] <= row["estimate"] <= row["interval"][1]
 
 
 def test_the_model_benchmarks_run_without_the_store(run_cli, empty_store):

@@ -121,6 +121,7 @@ def test_the_subquestion_loss_row_gives_the_ratio_itself(ratio, verdict):
             table.with_columns(
                 subquestion_loss=pl.when(is_first).then(first_loss).otherwise(1.0),
                 subanswer_loss=pl.when(is_first).then(1e-4).otherwise(1.0),
+                subanswer_errors=pl.lit([0]),
             )
         )
     rows = evaluate_study("scaling", *tables)
@@ -128,6 +129,30 @@ def test_the_subquestion_loss_row_gives_the_ratio_itself(ratio, verdict):
     assert rows["subquestion-loss-flat-in-step"].estimate == pytest.approx(ratio, rel=0.01)
     assert rows["subanswer-loss-varies-more"].estimate == pytest.approx(1e4 / ratio, rel=0.01)
     assert rows["subquestion-loss-flat-in-size"].estimate == pytest.approx(1)
+
+
+@pytest.mark.parametrize(
+    ("larger_accuracies", "larger_error_rate", "verdict", "reason"),
+    [
+        ([0.4, 0.5, 0.7, 0.9, 0.9, 0.6, 0.6], 0.1, "reproduced", None),
+        ([0.7, 0.9, 0.7, 0.6, 0.5, 0.4, 0.4], 0.1, "not reproduced", None),
+        ([0.4, 0.5, 0.7, 0.9, 0.9, 0.6, 0.6], 0.3, "inconclusive", "adds better"),
+        ([0.7, 0.9, 0.7, 0.6, 0.5, 0.4, 0.4], 0.5, "inconclusive", "adds better"),
+    ],
+)
+def test_the_size_law_has_a_verdict_only_if_the_larger_model_adds_better(
+    larger_accuracies, larger_error_rate, verdict, reason
+):
+    models = {"2x64": (PEAKED, 0.3), "3x64": (larger_accuracies, larger_error_rate)}
+    tables = (
+        simulate_grid(model, accuracies, (15, 18), question_count=300).with_columns(
+            subanswer_errors=pl.concat_list((pl.col("question") < 300 * error_rate).cast(pl.Int8)),
+            subquestion_loss=1.0,
+            subanswer_loss=1.0,
+        )
+        for model, (accuracies, error_rate) in models.items()
+    )
+    assert_verdict(evaluate_study("scaling", *tables)["length-falls-with-size"], verdict, reason)
 
 
 @pytest.mark.parametrize(

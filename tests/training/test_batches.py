@@ -6,7 +6,7 @@ import pytest
 from cotlen.tasks import Arithmetic, DigitTriangle
 from cotlen.tasks.chains import Role, build_reference_chains
 from cotlen.tasks.task import PAD
-from cotlen.training.batches import build_block, prefetch_batches, sample_examples
+from cotlen.training.batches import build_block, count_examples, prefetch_batches, sample_examples
 from cotlen.training.settings import PAPER_RECIPE, Lessons, Recipe, Run
 
 RUN = Run(recipe=Recipe(curriculum=0.0))
@@ -119,3 +119,10 @@ def test_digit_triangles_have_no_inner_padding():
     assert (np.sort(is_padding, axis=1) == is_padding).all()
     assert (roles[is_padding] == Role.PROMPT).all()
     assert (tokens[np.arange(100), (~is_padding).sum(axis=1) - 1] == task.ids["<END>"]).all()
+
+
+def test_the_example_count_of_a_step_size_is_that_of_the_batches():
+    run = Run(Arithmetic(1, 6, 3), recipe=Recipe(steps=120, batch_size=4, bucket_count=2, curriculum=0.9))
+    tokens = np.concatenate([batch.inputs[0] for index in range(3) for batch in build_block(run, index)])
+    for step_size in run.task.step_sizes:
+        assert count_examples(run, step_size) == (tokens == run.task.get_control_token(step_size)).sum()
