@@ -13,6 +13,7 @@ from cotlen.stats.verdicts import Finding
 from cotlen.stats.wording import format_sentence
 from cotlen.studies import SLOW_STUDIES, STUDIES, observations
 from cotlen.studies.base import StudyResult
+from cotlen.studies.peak_claims import PEAK_MARGIN_WORDING
 from cotlen.studies.profiles import parse_profile
 from cotlen.theory import statements
 
@@ -52,12 +53,8 @@ class Claim:
 
 
 _ROW_FIELDS = ("id", "source", "statement", "paper", "chapter", "short")  # the fields of `Claim` in a row
-_PEAK_MARGIN = (
-    "Accuracy at the best middle length is {:points:above:below} that of the better "
-    "extreme, shortest or longest."
-)
 _GPT2_PEAK = {
-    "peak accuracy minus that of the closer end": f"{_PEAK_MARGIN} That is a mean over difficulties."
+    "peak accuracy minus that of the closer end": f"{PEAK_MARGIN_WORDING} That is a mean over difficulties."
 }
 _BUDGET_RATIO = "the budget that gives 90% of the best accuracy"
 _WRONG_WAY = {
@@ -336,7 +333,7 @@ CLAIMS = (
         "11_llms",
         "Do real language models show the same rise and fall?",
         wordings={
-            "held-out accuracy of the best length minus the closer end": _PEAK_MARGIN,
+            "held-out accuracy of the best length minus the closer end": PEAK_MARGIN_WORDING,
             "accuracy at the best budget minus that with none": (
                 "Accuracy at the best limit on thinking is {:points:above:below} that with no limit."
             ),

@@ -31,14 +31,26 @@ def _get_value_at_peak(outcomes: GridOutcomes, means: Floats, quantity: Floats) 
     return np.where(is_best, quantity, 0).sum(axis=-1) / is_best.sum(axis=-1)
 
 
+def _clip_to_range(estimate: Estimate, minimum: Floats, maximum: Floats) -> Estimate:
+    """Return `estimate` with its interval clipped. Its variance is unchanged, for differences of estimates."""
+    _, low, high = estimate.clip_interval(minimum, maximum)
+    return replace(estimate, low=low, high=high)
+
+
+def _get_length_range(outcomes: GridOutcomes) -> Floats:
+    """Return the shortest and the longest tested length: (2, difficulties)."""
+    return np.stack([outcomes.lengths.min(axis=1), outcomes.lengths.max(axis=1)]).astype(np.float64)
+
+
 def best_length(cells: GridOutcomes) -> Estimate:
-    """Estimate N*, the most accurate chain length, at each difficulty.
+    """Estimate N*, the most accurate chain length, at each difficulty. Its interval stays within the tested lengths.
 
     Args:
         cells: One model's outcomes at forced step sizes, as `StudyResult.cells` returns them.
     """
     lengths = cells.lengths.astype(np.float64)
-    return cells.estimate_statistic(lambda means: _get_value_at_peak(cells, means, lengths))
+    estimate = cells.estimate_statistic(lambda means: _get_value_at_peak(cells, means, lengths))
+    return _clip_to_range(estimate, *_get_length_range(cells))
 
 
 def _fit_log_lengths(outcomes: GridOutcomes, means: Floats) -> Floats:
@@ -71,7 +83,8 @@ def _locate_log_lengths(outcomes: GridOutcomes, means: Floats, fitted: bool) -> 
 
 def estimate_fitted_length(outcomes: GridOutcomes) -> Estimate:
     """Estimate N* at each difficulty of `outcomes`, as the maximum of a parabola in log N."""
-    return outcomes.estimate_statistic(lambda means: 2 ** _fit_log_lengths(outcomes, means))
+    estimate = outcomes.estimate_statistic(lambda means: 2 ** _fit_log_lengths(outcomes, means))
+    return _clip_to_range(estimate, *_get_length_range(outcomes))
 
 
 def fit_best_lengths(outcomes: GridOutcomes) -> Floats:
@@ -84,9 +97,10 @@ def estimate_mean_log_length(outcomes: GridOutcomes, fitted: bool = False) -> Es
 
     With `fitted`, N* is that of `estimate_fitted_length`, and otherwise the most accurate length.
     """
-    return outcomes.estimate_statistic(
+    estimate = outcomes.estimate_statistic(
         lambda means: _locate_log_lengths(outcomes, means, fitted).mean(axis=-1)
     )
+    return _clip_to_range(estimate, *np.log2(_get_length_range(outcomes)).mean(axis=1))
 
 
 def estimate_length_exponent(outcomes: GridOutcomes, fitted: bool = False) -> Estimate:

@@ -14,7 +14,7 @@ from cotlen.errors import require
 from cotlen.jobs.base import Job
 from cotlen.jobs.scheduler import SchedulerConfig, group_jobs, run_jobs
 from cotlen.studies import SLOW_STUDIES, get_study
-from cotlen.studies.base import StudyResult
+from cotlen.studies.base import StudyResult, get_job_identity, read_job_samples
 from cotlen.studies.profiles import PROFILES, Profile, parse_profile
 from cotlen.utils import machine
 from cotlen.utils.stored_files import read_table, read_table_metadata, write_table
@@ -39,12 +39,8 @@ class JobPlan:
         return self.ready + self.blocked
 
 
-def _read_samples(jobs: Sequence[Job]) -> pl.DataFrame:
-    return pl.concat([job.read_table() for job in jobs], how="diagonal_relaxed")
-
-
 def _read_samples_if_done(jobs: Sequence[Job]) -> pl.DataFrame | None:
-    return _read_samples(jobs) if all(job.is_done() for job in jobs) else None
+    return read_job_samples(jobs) if all(job.is_done() for job in jobs) else None
 
 
 def plan_jobs(
@@ -163,13 +159,7 @@ def compute_study(
         seeds: Run only this many seeds of each model, the lowest. None runs all of the study's seeds.
     """
     finished_jobs = _run_phases([study], profile, SchedulerConfig(parts=parts, seeds=seeds), study, jobs)
-    runs = [_get_identity(job) | {"seed": job.spec.seed} | job.read_record() for job in finished_jobs]
-    return StudyResult(study, profile, _read_samples(finished_jobs), runs)
-
-
-def _get_identity(job: Job) -> dict[str, Any]:
-    """Return the entries of `StudyResult.runs` that identify `job`."""
-    return {"model": job.spec.model, "key": job.spec.run_key, "grid_key": job.spec.evaluation_key}
+    return StudyResult.from_jobs(study, profile, finished_jobs)
 
 
 def _get_table_path(directory: Path, study: str, profile: Profile) -> Path:
@@ -211,11 +201,11 @@ def _is_outdated(result: StudyResult) -> bool:
     recorded = [{key: run[key] for key in ("model", "key", "grid_key")} for run in result.runs]
 
     def get_recorded_samples(first_phase: Sequence[Job]) -> pl.DataFrame | None:
-        is_current = recorded[: len(first_phase)] == list(map(_get_identity, first_phase))
+        is_current = recorded[: len(first_phase)] == list(map(get_job_identity, first_phase))
         return result.samples if is_current else None
 
     plan = plan_jobs(result.study, result.profile, read_samples=get_recorded_samples)
-    current = list(map(_get_identity, plan.ready))
+    current = list(map(get_job_identity, plan.ready))
     if result.profile in ("gpu", "paper"):  # these tables may hold a subset of the study's runs
         return any(identity not in current for identity in recorded)
     return recorded != current

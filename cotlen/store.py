@@ -10,6 +10,7 @@ A finished run is published by one atomic rename. If a file is damaged later, re
 and the store neither deletes nor overwrites it.
 """
 
+import warnings
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from time import monotonic
@@ -22,6 +23,7 @@ from cotlen.errors import require
 from cotlen.tasks import TASKS, Task
 from cotlen.training.keys import compute_grid_key, compute_run_key
 from cotlen.training.settings import Grid, Run, Size
+from cotlen.training.stalls import STALL_MESSAGE_PREFIX, StallWarning, get_stall_threshold, has_stalled
 from cotlen.utils import machine
 from cotlen.utils.files import remove_stale_files, write_atomically
 from cotlen.utils.paths import get_home_directory
@@ -185,13 +187,31 @@ def _load_model(directory: Path, size: Size, device: str) -> "GPT":
 def results(run: Run, grid: Grid, on_progress: ProgressCallback = ignore_progress) -> pl.DataFrame:
     """Return a run's sample table on a grid, computing only what the store lacks.
 
+    If the run stalled, this issues a `StallWarning`, since its accuracies then say little about the task.
+
     Args:
         run: The settings of the run, which is trained first unless it is finished.
         grid: The difficulties, step sizes and sampling settings of the evaluation.
         on_progress: Called with the completed fraction of the evaluation.
     """
     grid.validate(run.task, run.context)
-    return evaluate_stored_run(train(run), run, grid, on_progress)
+    directory = train(run)
+    table = evaluate_stored_run(directory, run, grid, on_progress)
+    if message := describe_stall(directory, run):
+        warnings.warn(message, StallWarning, stacklevel=2)
+    return table
+
+
+def describe_stall(directory: Path, run: Run) -> str | None:
+    """Return a message if `run`, which is finished and in `directory`, stalled."""
+    loss = describe_run(directory)["history"][-1]["subanswer_loss"]
+    if not has_stalled(run, loss):
+        return None
+    return (
+        f"{STALL_MESSAGE_PREFIX}. Its final sub-answer loss is {loss:.2f}, above the limit of "
+        f"{get_stall_threshold(run):.2f}, so model {directory.name} gets many steps wrong. "
+        "Train for more steps, or use another seed."
+    )
 
 
 def evaluate_stored_run(
@@ -201,7 +221,7 @@ def evaluate_stored_run(
     on_progress: ProgressCallback = ignore_progress,
     device: str | None = None,
 ) -> pl.DataFrame:
-    """Like `results`, for the finished run in `directory`, which an earlier version may have trained."""
+    """Return the sample table on `grid` of the finished run in `directory`, from any version."""
     device = device or run.device
     device_suffix = "" if device == run.device else f"-{device}"
     path = directory / "grids" / f"{compute_grid_key(grid)}{device_suffix}.parquet"

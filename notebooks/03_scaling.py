@@ -122,7 +122,7 @@ display_table(
             name: held_out_peak[i, j].format_interval(2, 0, 1)
             for j, name in enumerate(["Shortest", "Peak", "Longest"])
         },
-        "$N^*$": best_lengths[i].format_interval(1, 1, T),
+        "$N^*$": best_lengths[i].format_interval(1),
     }
     for i, T in enumerate(outcomes.difficulties)
 )
@@ -206,7 +206,7 @@ display_markdown(
 # The first figure gives each model's accuracy, and the second its best length, with a panel for each comparison. The
 # table then gives each model's number of {term}`weights` (its *parameters*), its training time, and how many seeds
 # were trained. It also shows *how* each model is stronger, by its two kinds of error on these difficulties: the share of
-# steps with a wrong sum, and the share of tokens that it miscopies.
+# first steps with a wrong sum, and the share of tokens that it miscopies.
 
 # %% tags=["remove-input"]
 size_series = {"Depth and width": setup.model_sizes, "Depth alone": setup.depths}
@@ -239,7 +239,7 @@ for ax, (title, sizes) in zip(axes, size_series.items(), strict=True):
     ax.set(title=title, ylim=(0, None))
     ax.label_outer()
 extreme_lengths = [
-    peaks.estimate_fitted_length(result.cells(size))[-1].format_interval(1, 1)
+    peaks.estimate_fitted_length(result.cells(size))[-1].format_interval(1)
     for size in (setup.model_sizes[0], setup.model_sizes[-1])
 ]
 display_figure(
@@ -278,7 +278,8 @@ display_table(
 # large difference between two models.
 #
 # The claim about size has a premise: that the larger model adds better. So it gets a verdict only if the interval of
-# the fall in wrong sums lies above zero and reaches 2 points. We added that check after seeing these runs.
+# the fall in wrong sums lies above zero and reaches 2 points. We added that check after seeing these runs. More seeds
+# could narrow that interval, and so could still establish the premise.
 #
 # Each card below puts the paper's result beside our measurement and its {term}`verdict`. An inverted U needs both
 # margins to be positive, so we report the weaker one: the margin over the more accurate end of the curve, which tables call the *closer end*.

@@ -104,7 +104,7 @@ print(digit_task.text(spelled_chain.tokens[0]).replace(" =", "\n="))
 # %% tags=["remove-input"]
 result = results.load("triangle", profile)
 model = str(triangle.SETUPS[result.profile].base.size)
-outcomes, chance_accuracies = result.cells(model), triangle.compute_chance_accuracies(result.profile)
+outcomes, chance_accuracies = result.cells(model), triangle.SETUPS[result.profile].compute_chance_accuracies()
 heights = triangle.SETUPS[result.profile].hard_difficulties
 margins = peaks.estimate_peak_margins(result.cells(model, heights))
 

@@ -93,7 +93,7 @@ display_table(
     {
         "Data": name.capitalize(),
         **{
-            f"$N^*$ at $T$ = {T}": peaks.estimate_fitted_length(outcomes)[i].format_interval(1, 1, T)
+            f"$N^*$ at $T$ = {T}": peaks.estimate_fitted_length(outcomes)[i].format_interval(1)
             for i, T in enumerate(outcomes.difficulties)
         },
         "Best accuracy": correction.estimate_best_accuracy(outcomes).format_interval(2, 0, 1),
@@ -183,7 +183,7 @@ display_table(
 # %% tags=["remove-input"]
 without_repairs = result.cells(CORRECTED, column=pl.col("correct") & (pl.col("repairs") == 0))
 clean_length, corrected_length, unrepaired_length, marked_length = (
-    peaks.estimate_mean_log_length(outcomes, fitted=True).transform(np.exp2).format_interval(1, 1)
+    peaks.estimate_mean_log_length(outcomes, fitted=True).transform(np.exp2).format_interval(1)
     for outcomes in (result.cells(CLEAN), result.cells(CORRECTED), without_repairs, result.cells(MARKED))
 )
 display_markdown(

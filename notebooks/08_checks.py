@@ -77,7 +77,7 @@ display_table(
         "Peak minus longest": peaks.estimate_peak_margins(outcomes)[1].format_interval(),
         f"$N^*$ at $T$ = {outcomes.difficulties[-1]}": peaks.estimate_fitted_length(outcomes)[
             -1
-        ].format_interval(1, 1, outcomes.difficulties[-1]),
+        ].format_interval(1),
     }
     for name, outcomes in models.items()
 )

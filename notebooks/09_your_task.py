@@ -20,10 +20,10 @@
 # **The answer.** Any problem whose work can be cut into steps of a chosen size can be tested in the same way, but
 # whether it has a peak must be measured.
 #
-# Training takes about half a minute on one CPU core.
+# Training takes about half a minute a seed on one CPU core.
 
 # %% tags=["parameters"]
-seed = 0  # another seed trains another model
+seeds = [0]  # one model is trained for each seed; a verdict needs several
 profile = None  # "smoke" trains a useless toy in a second, to test the code
 
 # %% tags=["remove-input"]
@@ -31,12 +31,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cotlen import peaks, store
+from cotlen import peaks
 from cotlen.book import display_figure, display_markdown, format_chain
-from cotlen.plots import plot_accuracy_by_difficulty
-from cotlen.stats import GridOutcomes
+from cotlen.studies import evaluate_task
 from cotlen.tasks import Arithmetic, Task, build_reference_chains
-from cotlen.training.settings import Grid, Recipe, Run
+from cotlen.training.settings import Recipe
 
 # %% [markdown]
 # ## What a task must provide
@@ -61,7 +60,7 @@ from cotlen.training.settings import Grid, Recipe, Run
 
 # %%
 arithmetic = Arithmetic()
-questions = arithmetic.questions(np.random.default_rng(seed), difficulty=3, count=2)
+questions = arithmetic.questions(np.random.default_rng(0), difficulty=3, count=2)
 print(questions)
 
 # %% [markdown]
@@ -157,23 +156,22 @@ print(format_chain(chain_text))
 #
 # ## Train a model and measure its curve
 #
-# A `Run` names the task, the training settings and the {term}`seed`. A {term}`grid` lists the difficulties and step
-# sizes to test. `store.results` trains the model and tests it, and keeps both on disk. If you change your class so
-# that it writes different examples, the store notices and trains a new model.
+# `evaluate_task` does the rest. It trains a model for each {term}`seed`, and tests it on a {term}`grid` of
+# difficulties and step sizes. It keeps the models on disk, so adding a seed trains only the new one. If you change
+# your class so that it writes different examples, it notices and trains new models.
 
 # %%
 step_count, question_count = (20, 12) if profile == "smoke" else (800, 300)
-run = Run(task, recipe=Recipe(steps=step_count), seed=seed)
-grid = Grid(difficulties=(15, 18, 21), step_sizes=task.step_sizes, questions=question_count)
-outcomes = GridOutcomes.from_samples(store.results(run, grid))
+report = evaluate_task(
+    task, seeds, difficulties=(15, 18, 21), question_count=question_count, recipe=Recipe(steps=step_count)
+)
 
 # %% tags=["remove-input"]
 display_figure(
-    plot_accuracy_by_difficulty(outcomes, chance=1 / task.values),
+    report.plot_accuracy(),
     caption="Scattered sums: accuracy of the final answer (vertical) against the number of steps (horizontal, log scale), with one curve for "
-    "each difficulty T. A ring marks each curve's highest point, and the dotted line is a guess among the five answers. Bands are 95% "
-    f"confidence intervals over the {question_count} test questions of a cell. Our data: one {run.size} model, seed {seed}, trained for "
-    f"{step_count} steps on {store.describe_run(store.get_run_directory(run))['hardware']}.",
+    "each difficulty T. A ring marks each curve's highest point, the dotted line is blind guessing, and the title is the verdict. "
+    f"Each model was trained for {step_count} steps. {report.method}",
     alt="Accuracy on scattered sums against the number of steps, a curve for each difficulty.",
 )
 
@@ -183,22 +181,22 @@ display_figure(
 # Every curve has a highest point, even one that is pure noise. An {term}`inverted U` needs more: a middle length must
 # beat *both* the shortest chain and the longest, by more than luck would explain. `estimate_peak_margins` measures
 # those two gaps. It picks the best middle length on one half of the questions and scores it on the other half, so
-# that a length which was merely lucky gains nothing. We apply it to the hardest difficulty.
+# that a length which was merely lucky gains nothing.
 
 # %%
-margins = peaks.estimate_peak_margins(outcomes.select_difficulties([-1]))
+margins = peaks.estimate_peak_margins(report.outcomes)
 
 # %% tags=["remove-input"]
-conclusion = (
-    "Both intervals lie above zero, so this model shows an inverted U"
-    if min(margins.interval[0]) > 0
-    else "At least one interval does not lie above zero, so this model does not show an inverted U"
-)
 display_markdown(
-    f"At $T = {grid.difficulties[-1]}$, the accuracy of the best middle length minus that of the shortest chain is {margins[0].format_interval()}. "
-    f"Against the longest chain the gap is {margins[1].format_interval()}. The brackets hold 95% confidence intervals. {conclusion} "
-    "on its hardest questions. It is one model: try other seeds before you believe it."
+    f"Averaged over difficulties, the accuracy of the best middle length minus that of the shortest chain is {margins[0].format_interval()}. "
+    f"Against the longest chain the gap is {margins[1].format_interval()}. The brackets hold 95% confidence intervals. "
+    f"The report's {{term}}`verdict`, which `print(report)` shows, rests on the smaller gap:\n\n> {report}"
 )
+
+# %% [markdown]
+# One seed never gives a verdict, because its curve may be that model's luck. Set `seeds = [0, 1, 2, 3, 4]` at the top
+# to get one. The verdict is also inconclusive if a run *stalls*, which means that it ends without having learnt most of
+# its steps. A stalled model may have no peak even where the task has one, so `report.stalled_seeds` lists such runs.
 
 # %% [markdown]
 # ## Takeaways

@@ -121,7 +121,7 @@ display_figure(
 # - The model is at {term}`chance accuracy` or at the {term}`ceiling`, where every length scores alike.
 # - Hardly any chain is right in every step, so the model estimates its answers and has not learnt the method.
 # - Accuracy is highest at the shortest or the longest length that we tried, "the edge of the {term}`grid`". The true peak
-#   may then lie outside it.
+#   may then lie outside it. For the inverted U, an end beyond which no chain exists is a result, and not an edge.
 # - A {term}`control` shows the effect too, so something else causes it.
 # - Only one seed was trained, so we cannot tell the effect from that seed's luck.
 # - The lengths were {term}`observed <observed length>` and not {term}`assigned <assigned length>`, so length may be a

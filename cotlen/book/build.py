@@ -21,6 +21,7 @@ from cotlen.book.distribution import stage_distribution
 from cotlen.book.publish import copy_contents, publish_site, require_publishable
 from cotlen.errors import CotlenError, require
 from cotlen.studies.profiles import parse_profile
+from cotlen.training.stalls import STALL_MESSAGE_PREFIX
 from cotlen.utils.paths import get_home_directory
 from cotlen.utils.progress import show_progress
 
@@ -197,7 +198,9 @@ def _execute_notebooks(directory: Path, parameters: dict[str, dict[str, Any]]) -
 
 
 def _execute_notebook(path: Path, parameters: dict[str, Any]) -> None:
-    figure_prefix = str(path.parents[1] / "figures" / path.stem)
+    variables = {"COTLEN_FIGURES": str(path.parents[1] / "figures" / path.stem)}
+    if parameters.get("profile") == "smoke":  # every model of this profile stalls
+        variables["PYTHONWARNINGS"] = f"ignore:{STALL_MESSAGE_PREFIX}"
     parameter_arguments = ["-y", yaml.safe_dump(parameters)] if parameters else []
     options = [
         "--no-progress-bar",
@@ -211,7 +214,7 @@ def _execute_notebook(path: Path, parameters: dict[str, Any]) -> None:
         str(path),
         str(path),
         *options,
-        COTLEN_FIGURES=figure_prefix,
+        variables=variables,
     )
     outputs = [output for cell in nbformat.read(path, 4).cells for output in cell.get("outputs", [])]
     for output in outputs:
@@ -223,12 +226,12 @@ def _execute_notebook(path: Path, parameters: dict[str, Any]) -> None:
 
 
 def _run_python(
-    code: str, *arguments: str, cwd: Path | None = None, **variables: str
+    code: str, *arguments: str, cwd: Path | None = None, variables: Mapping[str, str] | None = None
 ) -> subprocess.CompletedProcess[str]:
     # Select this environment's kernel, and the same store in any working directory.
     env = (
         os.environ
-        | variables
+        | dict(variables or {})
         | {"JUPYTER_PREFER_ENV_PATH": "1", "NO_COLOR": "1", "COTLEN_HOME": str(get_home_directory())}
     )
     command = [sys.executable, "-P", "-c", code, *arguments]  # -P: import nothing from the current directory

@@ -31,15 +31,9 @@ def print_table(rows: Sequence[Mapping[str, Any]], title: str | None = None) -> 
 def warn_if_stalled(directory: Path, run: "Run") -> None:
     """Print a warning on standard error if `run`, which is finished and in `directory`, stalled."""
     from cotlen import store
-    from cotlen.training.stalls import get_stall_threshold, has_stalled
 
-    loss = store.describe_run(directory)["history"][-1]["subanswer_loss"]
-    if has_stalled(run, loss):
-        typer.echo(
-            f"Warning: run {directory.name} stalled. Its final sub-answer loss is {loss:.2f}, above the limit of "
-            f"{get_stall_threshold(run):.2f}, so it gets many steps wrong. Train for more steps, or use another seed.",
-            err=True,
-        )
+    if message := store.describe_stall(directory, run):
+        typer.echo(f"Warning: {message}", err=True)
 
 
 def _format_cell(value: Any) -> str:

@@ -67,8 +67,10 @@ class TrainJob(Job):
         self.grid.validate(self.run.task, self.run.context)
 
     def execute(self, on_progress: ProgressCallback) -> None:
-        store.train(self.run, lambda fraction: on_progress(_TRAINING_PROGRESS_FRACTION * fraction))
-        store.results(self.run, self.grid)
+        directory = store.train(
+            self.run, lambda fraction: on_progress(_TRAINING_PROGRESS_FRACTION * fraction)
+        )
+        store.evaluate_stored_run(directory, self.run, self.grid)  # `read_record` reports a stall
 
     def read_table(self) -> pl.DataFrame:
         return add_job_columns(store.read_grid_table(store.get_grid_path(self.run, self.grid)), self.spec)

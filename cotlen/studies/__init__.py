@@ -28,6 +28,7 @@ if TYPE_CHECKING:
         voting,
     )
     from cotlen.studies.base import Study
+    from cotlen.studies.custom_task import evaluate_task
     from cotlen.studies.setups import SETUPS
 
 __all__ = [
@@ -37,6 +38,7 @@ __all__ = [
     "budget",
     "conditions",
     "correction",
+    "evaluate_task",
     "grpo_logs",
     "llm_rl",
     "llms",
@@ -55,8 +57,8 @@ __all__ = [
 
 __getattr__, __dir__ = create_lazy_exports(
     __name__,
-    {"SETUPS": "setups"},
-    submodules=set(__all__) - {"SETUPS", "STUDIES"},
+    {"SETUPS": "setups", "evaluate_task": "custom_task"},
+    submodules=set(__all__) - {"SETUPS", "STUDIES", "evaluate_task"},
 )
 
 STUDIES = (

@@ -28,6 +28,16 @@ CHANCE_MARGIN = 0.15  # accuracy must exceed chance by more than this
 CEILING_ACCURACY = 0.97  # a baseline above this leaves too little to improve on
 
 
+def get_job_identity(job: Job) -> dict[str, Any]:
+    """Return the entries of `StudyResult.runs` that identify `job`."""
+    return {"model": job.spec.model, "key": job.spec.run_key, "grid_key": job.spec.evaluation_key}
+
+
+def read_job_samples(jobs: Sequence[Job]) -> pl.DataFrame:
+    """Return the tables of finished `jobs` as one."""
+    return pl.concat([job.read_table() for job in jobs], how="diagonal_relaxed")
+
+
 @dataclass(frozen=True)
 class Study:
     """A study's jobs and the tests of its claims. `cotlen.results` runs the jobs, in up to two phases.
@@ -65,6 +75,12 @@ class StudyResult:
     runs: list[dict[str, Any]]
     recorded: bool = False
     outdated: bool = False
+
+    @staticmethod
+    def from_jobs(study: str, profile: Profile, jobs: Sequence[Job]) -> "StudyResult":
+        """Read the tables and records of finished `jobs`."""
+        runs = [get_job_identity(job) | {"seed": job.spec.seed} | job.read_record() for job in jobs]
+        return StudyResult(study, profile, read_job_samples(jobs), runs)
 
     def findings(self) -> list[Finding]:
         """Evaluate the study's claims, and return one scorecard row for each test."""

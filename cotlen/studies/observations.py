@@ -122,11 +122,11 @@ def describe_specialist(result: StudyResult) -> str:
     arms = (long_chains.Arm.MIXED, long_chains.Arm.EQUAL_EXAMPLES)
     if not result.has_models(*arms):
         return ""
-    shared, specialist = (result.cells(arm) for arm in arms)
+    shared, specialist = (result.cells(arm).values[:, 0, 0].mean() for arm in arms)
     shared_count, specialist_count = long_chains.count_longest_examples(result.profile)
     return (
-        f"On chains of {shared.lengths[0, 0]} steps, a model trained on all step sizes scores "
-        f"{shared.values[:, 0, 0].mean():.0%}, and one trained on step size 1 alone {specialist.values[:, 0, 0].mean():.0%}. "
+        f"On chains of {result.cells(arms[0]).lengths[0, 0]} steps, a model trained on all step sizes scores "
+        f"{shared:.0%}, and one trained on step size 1 alone {specialist:.0%}. "
         f"The first saw only {shared_count / specialist_count:.0%} as many chains of that step size, so either "
         "sharing or less practice could explain the gap."
     )

@@ -10,6 +10,11 @@ from cotlen.studies.base import ACCURACY_GAIN, BEST_LENGTH_RATIO, CHANCE_ACCURAC
 from cotlen.studies.conditions import ModelId
 from cotlen.studies.validity import check_peak, check_peak_margin
 
+PEAK_MARGIN_WORDING = (
+    "Accuracy at the best middle length is {:points:above:below} that of the better "
+    "extreme, shortest or longest."
+)
+
 
 def evaluate_inverted_u(
     result: StudyResult,

@@ -3,10 +3,14 @@
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
+
 from cotlen.jobs.training import TrainJob
 from cotlen.studies.conditions import ModelId
 from cotlen.studies.profiles import Profile
 from cotlen.tasks import Arithmetic, Task
+from cotlen.tasks.chains import compute_final_answers
+from cotlen.tasks.splits import Split, get_held_out_questions
 from cotlen.training.settings import PAPER_RECIPE, Grid, Recipe, Run, Size
 
 
@@ -39,6 +43,21 @@ class Setup:
     def build_hard_grid(self) -> Grid:
         """Return a cheaper grid over `hard_difficulties`, for studies of many models."""
         return self.build_grid(difficulties=self.hard_difficulties, questions=min(self.question_count, 500))
+
+    def compute_chance_accuracies(self) -> np.ndarray:
+        """Return, for each difficulty, the test accuracy of always giving the most frequent validation answer."""
+        task = self.base.task
+
+        def compute_answers(difficulty: int, split: Split) -> np.ndarray:
+            return compute_final_answers(
+                task, get_held_out_questions(task, difficulty, self.question_count, split)
+            )
+
+        accuracies = []
+        for difficulty in self.difficulties:
+            most_frequent = np.bincount(compute_answers(difficulty, "validation")).argmax()
+            accuracies.append(np.mean(compute_answers(difficulty, "test") == most_frequent))
+        return np.array(accuracies)
 
     def build_jobs(self, model: ModelId, grid: Grid | None = None, **changes: Any) -> list[TrainJob]:
         """Return a job labelled `model` for each seed: the base run with `changes`, evaluated on `grid`."""

@@ -2,8 +2,6 @@
 
 from dataclasses import asdict, replace
 
-import numpy as np
-
 from cotlen.jobs.training import TrainJob
 from cotlen.stats.verdicts import Finding
 from cotlen.studies import setups
@@ -13,8 +11,6 @@ from cotlen.studies.profiles import Profile
 from cotlen.studies.setups import Setup, get_paper_size
 from cotlen.studies.validity import check_exact_chains
 from cotlen.tasks import DigitTriangle, Triangle
-from cotlen.tasks.chains import compute_final_answers
-from cotlen.tasks.splits import Split, get_held_out_questions
 from cotlen.training.settings import Recipe, Size
 
 # A number is one token. `cotlen train --task triangle` starts from these.
@@ -47,26 +43,10 @@ def build_jobs(profile: Profile) -> list[TrainJob]:
     return setup.build_jobs(setup.base.size)
 
 
-def _compute_answers(setup: Setup, height: int, split: Split) -> np.ndarray:
-    """Return the final answer of each question of `height` in `split`."""
-    questions = get_held_out_questions(setup.base.task, height, setup.question_count, split)
-    return compute_final_answers(setup.base.task, questions)
-
-
-def compute_chance_accuracies(profile: Profile) -> np.ndarray:
-    """Return, for each height, the test accuracy of always giving the most frequent validation answer."""
-    setup = SETUPS[profile]
-    accuracies = []
-    for height in setup.difficulties:
-        most_frequent = np.bincount(_compute_answers(setup, height, "validation")).argmax()
-        accuracies.append(np.mean(_compute_answers(setup, height, "test") == most_frequent))
-    return np.array(accuracies)
-
-
 def evaluate_claims(result: StudyResult) -> list[Finding]:
     setup = SETUPS[result.profile]
     heights = setup.hard_difficulties
-    chance_accuracies = compute_chance_accuracies(result.profile)[-len(heights) :]
+    chance_accuracies = setup.compute_chance_accuracies()[-len(heights) :]
     size = setup.base.size
     limitation = check_exact_chains("the model", result.cells(size, heights, column="exact"))
     return [evaluate_inverted_u(result, "u-triangle", size, chance_accuracies, heights, limitation)]

@@ -4,6 +4,7 @@ Each returns None if it passes, and otherwise the reason that `cotlen.stats.verd
 """
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from cotlen.stats.estimates import Floats, GridOutcomes
 from cotlen.stats.wording import join_words
@@ -46,20 +47,21 @@ def check_grid_chance(
     )
 
 
-def check_peak(
+def _check_peak_resolution(
     model: str,
     outcomes: GridOutcomes,
-    chance: float | Floats = CHANCE_ACCURACY,
-    max_edge_fraction: float = 0.0,
+    chance: float | Floats,
+    is_open_end: ArrayLike,
+    max_edge_fraction: float,
 ) -> list[str | None]:
-    """Check that a grid of forced lengths resolves a peak: above chance, below the ceiling and off the edges.
-
-    A claim about N* needs an interior peak at every difficulty, since a peak at an edge only bounds N*. A claim
-    about mean accuracy tolerates edge peaks at `max_edge_fraction` of the difficulties.
-    """
+    """Check chance, the ceiling and the edges. `is_open_end` masks the ends (difficulties, 2) that count as edges."""
     accuracy = outcomes.values.mean(axis=(0, 3))  # (difficulties, step sizes)
     end_accuracies = np.take_along_axis(accuracy, outcomes.end_step_indices, axis=1)  # (difficulties, 2)
-    at_edge = end_accuracies.max(axis=1) > np.where(outcomes.is_interior_step, accuracy, -np.inf).max(axis=1)
+    open_accuracies = np.where(is_open_end, end_accuracies, -np.inf).max(axis=1)
+    is_end_best = open_accuracies == end_accuracies.max(axis=1)
+    at_edge = is_end_best & (
+        open_accuracies > np.where(outcomes.is_interior_step, accuracy, -np.inf).max(axis=1)
+    )
     edge_reason = f"{model} peaks at the edge of the grid at {at_edge.sum()} of {len(at_edge)} difficulties"
     return [
         check_grid_chance(model, outcomes, chance),
@@ -68,8 +70,24 @@ def check_peak(
     ]
 
 
+def check_peak(
+    model: str, outcomes: GridOutcomes, chance: float | Floats = CHANCE_ACCURACY
+) -> list[str | None]:
+    """Check that a grid of forced lengths resolves N*: above chance, below the ceiling and off the edges.
+
+    The peak must be interior at every difficulty, since a peak at an edge only bounds N*.
+    """
+    return _check_peak_resolution(model, outcomes, chance, is_open_end=True, max_edge_fraction=0)
+
+
 def check_peak_margin(
     model: str, outcomes: GridOutcomes, chance: float | Floats = CHANCE_ACCURACY
 ) -> list[str | None]:
-    """Apply `check_peak` for a margin of accuracy that is averaged over difficulties."""
-    return check_peak(model, outcomes, chance, max_edge_fraction=0.5)
+    """Like `check_peak`, for a margin that is averaged over difficulties, half of which may peak at an edge.
+
+    No chain is shorter than one step, or longer than that of step size 1. A peak there is a result, not an edge.
+    """
+    is_open_end = np.column_stack(
+        np.broadcast_arrays(outcomes.lengths.min(axis=1) > 1, outcomes.step_sizes.min() > 1)
+    )
+    return _check_peak_resolution(model, outcomes, chance, is_open_end, max_edge_fraction=0.5)

@@ -5,6 +5,11 @@ import math
 from cotlen.training.settings import Run
 
 STALL_LOSS_FRACTION = 0.25  # of the sub-answer loss of uniform guessing
+STALL_MESSAGE_PREFIX = "The run stalled"
+
+
+class StallWarning(UserWarning):
+    """A run's results come from a model that stalled. The message starts with `STALL_MESSAGE_PREFIX`."""
 
 
 def get_stall_threshold(run: Run) -> float:

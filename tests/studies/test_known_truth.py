@@ -56,11 +56,12 @@ def assert_verdict(row, verdict, reason=None):
         ([0.6, 0.606, 0.606, 0.606, 0.606, 0.5, 0.5], "not reproduced", None),
         ([0.98, 1, 1, 1, 1, 0.9, 0.9], "inconclusive", "ceiling"),
         ([0.1, 0.15, 0.2, 0.15, 0.1, 0.1, 0.1], "inconclusive", "chance"),
-        ([0.9, 0.8, 0.7, 0.6, 0.5, 0.4, 0.3], "inconclusive", "edge"),
+        ([0.3, 0.4, 0.5, 0.6, 0.7, 0.9, 0.9], "inconclusive", "edge"),
+        ([0.9, 0.8, 0.7, 0.6, 0.5, 0.4, 0.3], "not reproduced", None),  # no step is smaller than 1
     ],
 )
 def test_the_inverted_u_needs_a_resolved_interior_peak(accuracies, verdict, reason):
-    question_count = 30_000 if verdict == "not reproduced" else 600
+    question_count = 30_000 if accuracies[1] == 0.606 else 600
     table = simulate_grid(budget.list_budgets("laptop")[-1], accuracies, question_count=question_count)
     assert_verdict(evaluate_study("budget", table)["u-arithmetic"], verdict, reason)
 

@@ -1,13 +1,15 @@
 """A run that ends on a loss plateau says so."""
 
 import math
+import warnings
 
 import pytest
 from typer.testing import CliRunner
 
-from cotlen import results
+from cotlen import results, store
 from cotlen.cli import app
 from cotlen.studies.setups import SETUPS
+from cotlen.training import stalls
 from cotlen.training.settings import Lessons, Run
 from cotlen.training.stalls import has_stalled
 
@@ -38,3 +40,13 @@ def test_a_study_keeps_and_counts_stalled_runs():
     assert result.samples["seed"].unique().sort().to_list() == [1, 2]
     assert "2 seeds, 2 of 2 runs stalled" in result.findings()[0].scale
     assert "there are 2" in result.describe_method(setup.base.size)
+
+
+def test_the_results_of_a_run_warn_only_if_it_stalled(monkeypatch):
+    setup = SETUPS["smoke"]
+    grid = setup.build_grid(difficulties=(5,), step_sizes=(1,))
+    with pytest.warns(stalls.StallWarning, match=stalls.STALL_MESSAGE_PREFIX):
+        store.results(setup.base, grid)
+    monkeypatch.setattr(stalls, "STALL_LOSS_FRACTION", 2.0)
+    with warnings.catch_warnings(action="error"):
+        store.results(setup.base, grid)
