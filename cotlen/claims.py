@@ -53,6 +53,8 @@ class Claim:
 
 
 _ROW_FIELDS = ("id", "source", "statement", "paper", "chapter", "short")  # the fields of `Claim` in a row
+# The studies that have a chapter other than that of the claims which they test.
+_STUDY_CHAPTERS = {"budget": "08_checks", "reasoning": "15_reasoning_models"}
 _GPT2_PEAK = {
     "peak accuracy minus that of the closer end": f"{PEAK_MARGIN_WORDING} That is a mean over difficulties."
 }
@@ -393,6 +395,7 @@ CLAIMS = (
         "Does filtering responses by length improve a majority vote?",
         wordings={"accuracy over majority vote": "It scores {:points:above:below} majority vote."},
         observers={"public": _describe_reasoning_vote},
+        is_headline=True,
     ),
     Claim(
         "grpo-shortens",
@@ -417,12 +420,14 @@ CLAIMS = (
         "thm-4.2",
         "Theorem 4.2",
         "A formula gives the best length, through Lambert's W function",
-        "N* = TZ / (M(Z + 1)), with Z = W(-(1 - T/(Ce))).",
+        "N* = TZ / (M(Z + 1)), with Z = W₋₁(-(1 - T/(Ce))). W₋₁ is the function's lower branch.",
         "20_optimal_length",
         wordings={
-            "largest relative error of the printed formula": "The printed formula is off by up to {:percent}."
+            "share of settings where the printed formula": (
+                "The printed formula has no real value in {:percent} of the settings that we tried."
+            ),
         },
-        correction="Z = W(-(1 - T/C)/e): e divides the whole bracket.",
+        correction="Z = W₋₁(-(1 - T/C)/e): e divides the whole bracket.",
     ),
     Claim(
         "cor-4.3",
@@ -602,6 +607,8 @@ def build_scorecard_rows(findings: Iterable[Finding], result: StudyResult | None
         if claim_findings and result and result.study in claim.observers:
             observed = claim.observers[result.study](result)
         claim_fields = {name: getattr(claim, name) for name in _ROW_FIELDS}
+        if result and result.study in _STUDY_CHAPTERS:
+            claim_fields["chapter"] = _STUDY_CHAPTERS[result.study]
         for finding in claim_findings:
             texts = {"observed": observed, "ours": _describe_finding(claim, finding)}
             rows.append(claim_fields | asdict(finding) | texts)
@@ -611,7 +618,7 @@ def build_scorecard_rows(findings: Iterable[Finding], result: StudyResult | None
 def _describe_finding(claim: Claim, finding: Finding) -> str:
     """Return the estimate of `finding` as a sentence, after the correction if there is one."""
     if finding.estimate is None:
-        return ""
+        return "" if finding.verdict == "not run" else "These data give no estimate."
     template = next(
         (text for prefix, text in claim.wordings.items() if finding.measure.startswith(prefix)), None
     )

@@ -133,7 +133,7 @@ conclusion = {
     "inconclusive": "Our small models do not settle whether accuracy rises and falls.",
 }[row["verdict"]]
 
-# %% tags=["remove-cell", "front"]
+# %% tags=["remove-cell", "front-summary"]
 display_markdown(f"**{conclusion}** {row['observed']}")
 
 # %% tags=["remove-input", "front"]

@@ -172,14 +172,14 @@ for larger_result in results.read_with_larger_profiles(result)[1:]:
 display_figure(
     plot_accuracy_by_difficulty(outcomes, "step"),
     caption="Accuracy (up) against the additions in one step (across), with a curve for each difficulty T. Bands are 95% "
-    "intervals, and rings mark the most accurate step size. Long chains are now on the left. The best length grows like T to the power "
+    "intervals, and rings mark the most accurate length, as above. Long chains are now on the left. The best length grows like T to the power "
     f"k = {peaks.estimate_length_exponent(outcomes, fitted=True).format_interval()}. {result.describe_method(base_model)}",
     alt="Accuracy against operators a step, one curve for each difficulty, with each peak ringed.",
 )
 
 # %% tags=["remove-input"]
 fitted_step_sizes = outcomes.difficulties / best_lengths.value
-control_step_sizes = outcomes.step_sizes[outcomes.values.mean(axis=(0, 3)).argmax(axis=1)]
+control_step_sizes = outcomes.step_sizes[outcomes.find_best_step_indices()]
 display_markdown(
     f"The rings are at $t$ = {', '.join(map(str, control_step_sizes))}, from the easiest sums to the hardest. They are a poor guide, because "
     "the tops are flat, and because the last step of a chain is often smaller than $t$: at $T = 8$, size 5 means steps of 5 and 3. "

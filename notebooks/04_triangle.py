@@ -31,7 +31,7 @@ import numpy as np
 from cotlen import peaks, results
 from cotlen.book import display_figure, display_markdown, display_table, summaries
 from cotlen.plots import get_ordered_styles, plot_accuracy_by_difficulty
-from cotlen.studies import triangle
+from cotlen.studies import triangle, validity
 from cotlen.tasks import DigitTriangle, Triangle, build_reference_chains
 
 # %% [markdown]
@@ -149,12 +149,12 @@ display_table(
 
 # %% tags=["remove-input"]
 summaries.display_study_findings(result)
-if exact_fractions.value[-1].max() < 0.1:
+if validity.check_exact_chains("the model", result.cells(model, heights, column="exact")):
     display_markdown(
         f"**Read this with the last column of the table.** At {heights[-1]} rows, at most {exact_fractions.value[-1].max():.1%} of chains are "
         "exact at any length. The answers still beat guessing, because most errors are in intermediate totals that the best path does not use, and a rough estimate "
         "of the answer is often right. So the model has not mastered these heights, and a flat curve there is no evidence against the paper. "
-        "We therefore call the test inconclusive unless over 15% of chains are exact at one of those two heights. We added this rule after seeing "
+        f"We therefore call the test inconclusive unless over {validity.MIN_EXACT_FRACTION:.0%} of chains are exact at one of those two heights. We added this rule after seeing "
         "these runs. Without it the verdict is the same, because the interval is too wide."
     )
 

@@ -17,8 +17,7 @@
 # **In this chapter** you will learn what looping changes and what it leaves alone, and how to test whether a gap
 # between two models *widens*.
 #
-# **The answer.** We compare two loops with three at every {term}`step size`, and the slope of the gap between them
-# gives the verdict below.
+# **The answer.** As the paper says: the lead of three loops over two widens as the {term}`step size` grows.
 #
 # The page reads a {term}`recorded table` in a few seconds. Computing the table takes about 8 minutes on two cores.
 
@@ -79,7 +78,7 @@ gap = more_loops.estimate_statistic(lambda means: means.mean(axis=-2)) - fewer_l
 display_figure(
     plot_accuracy_by_model(models, "step"),
     caption="Accuracy (up) against the additions in one step (across), with a panel for each difficulty T and a curve for each "
-    "model. Bands are 95% intervals, and rings mark the most accurate step size. "
+    "model. Bands are 95% intervals, and rings mark the most accurate length, at its smallest step size. "
     f"Over the grid, accuracy is {fewer_loops.values.mean():.2f} with few loops and {more_loops.values.mean():.2f} with many. {result.describe_method(*models)}",
     alt="Accuracy against operators a step for two looped models, a panel for each difficulty.",
 )

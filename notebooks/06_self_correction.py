@@ -71,8 +71,10 @@ print(format_chain(task.text(chains.tokens[0])))
 #
 # Slips make the task much harder to learn, so these models have three layers, and their sums are shorter than in
 # {doc}`the scaling chapter <03_scaling>`. The table under the figure gives each model's best length $N^*$, in
-# steps, fitted as in that chapter. "Best accuracy" is the accuracy at the best step size, averaged over
-# difficulties and seeds.
+# steps, fitted as in that chapter. "At the rings" is the height of the figure's rings, averaged over difficulties.
+# The figure draws each length at its smallest step size only. The last column, which the verdict uses, takes each
+# seed's best of *all* step sizes. It is higher for the models with repeats, which do best with a large first step and a
+# small second one.
 
 # %% tags=["remove-input"]
 result = results.load("correction", profile)
@@ -96,7 +98,8 @@ display_table(
             f"$N^*$ at $T$ = {T}": peaks.estimate_fitted_length(outcomes)[i].format_interval(1)
             for i, T in enumerate(outcomes.difficulties)
         },
-        "Best accuracy": correction.estimate_best_accuracy(outcomes).format_interval(2, 0, 1),
+        "At the rings": f"{outcomes.values.mean(axis=(0, 3))[np.arange(len(outcomes.difficulties)), outcomes.find_best_step_indices()].mean():.2f}",
+        "At the best step size": correction.estimate_best_accuracy(outcomes).format_interval(2, 0, 1),
     }
     for name, outcomes in models.items()
 )

@@ -69,7 +69,10 @@ display_table(
 )
 display_markdown(
     f"These are sums of {difficulty} additions. In the longest chains, {copy_errors.value[0]:.1%} of steps are miscopied, and "
-    f"{sum_errors.value[0]:.1%} are added wrongly. {result.describe_method(Arm.MIXED)}"
+    f"{sum_errors.value[0]:.1%} are added wrongly. A chain needs all of its {mixed.lengths[0, 0]} steps, and if they fail independently, only "
+    f"{((1 - copy_errors.value[0]) * (1 - sum_errors.value[0])) ** mixed.lengths[0, 0]:.0%} of chains have no error. We count "
+    f"{result.cells(Arm.MIXED, column='exact').values[:, 0, 0].mean():.0%}. With the chains that reach the right digit despite an error, accuracy is "
+    f"{mixed.values[:, 0, 0].mean():.0%}. {result.describe_method(Arm.MIXED)}"
 )
 
 # %% [markdown]
@@ -161,7 +164,7 @@ shared_count, specialist_count = long_chains.count_longest_examples(result.profi
 display_markdown(
     f"On the longest chains the shared model scores {shared:.2f}, and a specialist with the same number of examples {alone:.2f}. "
     f"**That gap has two possible causes.** The specialist has one rule to learn, but it also saw {specialist_count:,} chains of step size 1, where "
-    f"the shared model saw about {shared_count:,}. To separate sharing from practice, a shared model would have to see as many.\n\n"
+    f"the shared model saw about {round(shared_count, -2):,}. To separate sharing from practice, a shared model would have to see as many.\n\n"
     "The third column is the *fall* from the peak to the longest chain. Whatever fall is left for the specialists cannot be "
     "blamed on either cause. The last column is the rise to the peak, and an inverted U needs both."
 )

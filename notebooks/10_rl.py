@@ -194,7 +194,9 @@ display_figure(
 #
 # *Choice* is what the new shares would have gained at the old accuracies. *Practice* is the rest.
 #
-# The first table gives each run's accuracy before and after RL, and these two parts of the gain. The second says
+# The first table gives each run's accuracy before and after RL, and these two parts of the gain. Its "After" can exceed
+# every point of the red curve above. Here each seed uses the step size that it chose and practised, while the curve
+# forces one step size on all seeds, including those that settled on another. The second table says
 # where the runs ended: the share of chains at the best length, and the number of seeds that *settle* on it, which
 # means that over half of their chains have it. For the other seeds it gives the accuracy that they lose: that of the best
 # length minus that of the lengths that they choose, both measured before RL.
@@ -220,7 +222,7 @@ display_table(
             2, 0, 1
         ),
         "Seeds that settle on it": f"{is_best.sum()} of {len(is_best)}",
-        "Accuracy lost by the rest": f"{losses.mean():.2f} (at worst {losses.max():.2f})"
+        "Accuracy lost by the rest": f"{100 * losses.mean():.1f} points (at worst {100 * losses.max():.1f})"
         if len(losses)
         else "",
     }
@@ -239,7 +241,7 @@ display_markdown(
 # %% tags=["remove-input"]
 summaries.display_study_findings(result)
 display_markdown(
-    f"For comparison, the choices of the policy before RL lose {rl.compute_accuracy_losses(result, rl.MIXED_START).mean():.2f} on average. "
+    f"For comparison, the choices of the policy before RL lose {100 * rl.compute_accuracy_losses(result, rl.MIXED_START).mean():.1f} points on average. "
     f"Each run had {run.tuning.updates} updates of {run.tuning.response_count} chains, and took about "
     f"{result.average_run_metric(rl.PPO, 'cpu_seconds'):.0f} CPU seconds."
 )

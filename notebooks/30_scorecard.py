@@ -40,10 +40,17 @@ rows = claims.scorecard(profile)
 theorem_rows = [row for row in rows if not row["profile"] and not row["command"]]
 experiment_rows = [row for row in rows if row["profile"] or row["command"]]
 
+# %% tags=["remove-cell", "paper-map"]
+summaries.export_part_verdicts(rows)
+
+# %% tags=["remove-cell", "front-summary"]
+summaries.display_overview(rows, headlines_only=True)
+
 # %% tags=["remove-cell", "front"]
 display_markdown(
-    "**What we found when we tested the paper's main claims.** Each {term}`verdict` is computed from our data. "
-    "Brackets hold 95% {term}`confidence intervals <confidence interval>`."
+    "**The evidence.** Each {term}`verdict` is computed from our data, and brackets hold 95% {term}`confidence intervals <confidence interval>`. "
+    "A {term}`seed` is one training run with its own random start, and a “64-wide” model represents each token by 64 numbers. {term}`PPO` is a way to "
+    "train by reward. A peak at “the edge of the {term}`grid`” lies at the shortest or the longest length that we tried."
 )
 summaries.display_headlines(rows)
 display_markdown(

@@ -18,6 +18,8 @@ from pybtex.database import parse_file
 
 from cotlen.book import handouts
 from cotlen.book.distribution import stage_distribution
+from cotlen.book.paper_map import add_verdicts
+from cotlen.book.paths import get_source_directory
 from cotlen.book.publish import copy_contents, publish_site, require_publishable
 from cotlen.errors import CotlenError, require
 from cotlen.studies.profiles import parse_profile
@@ -26,12 +28,6 @@ from cotlen.utils.paths import get_home_directory
 from cotlen.utils.progress import show_progress
 
 _NOT_RUN_WARNING = "```{warning}\nThis chapter was not run in this build, so it shows no results.\n```"
-
-
-def get_source_directory() -> Path:
-    """Return the directory of the book's sources: inside an installed wheel, or the root of a clone."""
-    package = Path(__file__).parents[1]
-    return package / "_sources" if (package / "_sources").is_dir() else package.parent
 
 
 def build_book(
@@ -111,6 +107,9 @@ def _stage_sources(
         first_author, *other_authors = entry.persons["author"]
         suffix = " and others" if other_authors else ""
         titles[key] = f"{first_author.last_names[0]}{suffix}, {entry.fields['year']}"
+    if "teaching" in pages:
+        plan = handouts.convert_myst_to_markdown(pages["teaching"], titles)
+        (staging_directory / "book" / "teaching-plan.txt").write_text(plan, encoding="utf-8")
     for name, notebook in notebooks.items():
         nbformat.write(
             handouts.build_solved_notebook(notebook, titles), staging_directory / "handouts" / f"{name}.ipynb"
@@ -140,17 +139,24 @@ def _configure_hidden_cells(notebook: nbformat.NotebookNode) -> None:
 
 
 def _collect_outputs(staging_directory: Path) -> None:
-    """Write the outputs of cells tagged "front" for the front page, and archive the figure files."""
+    """Copy the outputs of tagged cells to the front page and the map of the paper, and archive the figure files."""
     notebooks = [nbformat.read(path, 4) for path in sorted((staging_directory / "notebooks").glob("*.ipynb"))]
-    cells = [
-        cell for notebook in notebooks for cell in notebook.cells if "front" in cell.metadata.get("tags", [])
-    ]
+
+    def list_outputs(tag: str) -> list[dict[str, Any]]:
+        cells = (cell for notebook in notebooks for cell in notebook.cells)
+        return [
+            output.data for cell in cells if tag in cell.metadata.get("tags", []) for output in cell.outputs
+        ]
+
     front_outputs = [
-        output.data.get("text/markdown") or output.data["text/html"]
-        for cell in cells
-        for output in cell.outputs
+        output.get("text/markdown") or output["text/html"]
+        for output in list_outputs("front-summary") + list_outputs("front")
     ]
     (staging_directory / "book" / "front.txt").write_text("\n\n".join(front_outputs), encoding="utf-8")
+    for output in list_outputs("paper-map"):
+        map_path = staging_directory / "book" / "paper_map.md"
+        map_text = add_verdicts(map_path.read_text(encoding="utf-8"), output["application/json"])
+        map_path.write_text(map_text, encoding="utf-8")
     shutil.make_archive(str(staging_directory / "book" / "figures"), "zip", staging_directory / "figures")
 
 

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from html import escape
 from io import BytesIO
 from pathlib import Path
+from traceback import walk_tb
 from typing import Any
 from urllib.parse import quote
 
@@ -82,16 +83,27 @@ def _format_cell(value: Any, digits: int) -> str:
     return text.replace("|", r"\|")
 
 
+def _is_unanswered(error: Exception) -> bool:
+    """Whether `error`, which `report_check` caught, comes from a stub that the reader has not filled in."""
+    _, *frames = (frame for frame, _ in walk_tb(error.__traceback__))  # the first is `report_check`
+    cell = frames[0]
+    # A name that the check itself lacks belongs to an earlier check, which a stub stopped.
+    lacks_name = isinstance(error, NameError) and frames[-1] is cell
+    reads_stub = any(cell.f_globals.get(name) is Ellipsis for name in cell.f_code.co_names)
+    return isinstance(error, NotImplementedError) or lacks_name or reads_stub
+
+
 @contextmanager
 def report_check() -> Iterator[None]:
     """Print the outcome of an exercise's check, and suppress its exception so that the notebook continues."""
     try:
         yield
-    except NotImplementedError:
-        print("Not answered yet.")
-    except AssertionError as error:
-        print(f"Not yet. {error}")
     except Exception as error:
-        print(f"Not yet: {type(error).__name__}: {error}")
+        if _is_unanswered(error):
+            print("Not answered yet.")
+        elif isinstance(error, AssertionError):
+            print(f"Not yet. {error}")
+        else:
+            print(f"Not yet: {type(error).__name__}: {error}")
     else:
         print("Passed.")

@@ -32,7 +32,7 @@ def build_solved_notebook(notebook: NotebookNode, titles: Mapping[str, str]) -> 
     notebook = deepcopy(notebook)
     for cell in notebook.cells:
         if cell.cell_type == "markdown":
-            cell.source = _convert_myst_to_markdown(cell.source, titles)
+            cell.source = convert_myst_to_markdown(cell.source, titles)
     notebook.cells.insert(1, nbformat.v4.new_markdown_cell(_INSTALL_INSTRUCTIONS))
     return notebook
 
@@ -53,7 +53,9 @@ def build_exercise_notebook(notebook: NotebookNode, titles: Mapping[str, str]) -
     return notebook
 
 
-def _convert_myst_to_markdown(text: str, titles: Mapping[str, str]) -> str:
+def convert_myst_to_markdown(text: str, titles: Mapping[str, str]) -> str:
+    """Return `text` without MyST's roles and directives. `titles` is as in `build_solved_notebook`."""
+
     def format_reference(role: re.Match[str]) -> str:
         label, _, target = role[1].rstrip(">").rpartition("<")
         title = titles.get(target.rpartition("/")[2], target)  # Sphinx reports unknown targets
@@ -63,7 +65,7 @@ def _convert_myst_to_markdown(text: str, titles: Mapping[str, str]) -> str:
         name, title = directive.groups()
         return f"**{title}.**" if name == "dropdown" else f"**{name.title()}{title and f' ({title})'}.**"
 
-    text = re.sub(r"\{(?:doc|ref|cite:t)\}`([^`]+)`", format_reference, text)
+    text = re.sub(r"\{(?:doc|download|ref|cite:t)\}`([^`]+)`", format_reference, text)
     text = re.sub(r"\{cite:p\}`([^`]+)`", lambda role: f"({format_reference(role)})", text)
     text = strip_reference_roles(text)
     text = re.sub(r"(?m)^:{3,}\{(?:prf:)?(\w+)\} ?(.*)", format_directive, text)

@@ -1,9 +1,11 @@
 """Scorecard rows as HTML that carries its own styles, so that it also renders in Jupyter."""
 
 import re
+from collections import defaultdict
 from collections.abc import Sequence
 from html import escape
 
+from cotlen.book.paper_map import find_label, list_parts
 from cotlen.claims import CLAIMS, Row, describe_reason, describe_scale, group_by_claim
 from cotlen.stats.wording import join_words
 
@@ -63,6 +65,15 @@ def _render_link(text: str, chapter: str, anchor: str = "") -> str:
     return f'<a href="../notebooks/{chapter}.html{anchor and f"#{anchor}"}">{escape(text)}</a>'
 
 
+def _render_chapter_link(text: str, row: Row) -> str:
+    """Link to the section of the chapter of `row` that treats its claim."""
+    return _render_link(text, row["chapter"], find_label(row["chapter"], row["source"]))
+
+
+def _render_card_link(row: Row) -> str:
+    return _render_link(row["short"] or row["statement"], "30_scorecard", _get_anchor(row))
+
+
 def _get_anchor(row: Row) -> str:
     return f"claim-{row['id']}"
 
@@ -71,8 +82,10 @@ def _wrap_blocks(blocks: Sequence[str]) -> str:
     return f'{_STYLE}<div class="scorecard">{"".join(blocks)}</div>'
 
 
-def _render_test(row: Row) -> str:
+def _render_test(row: Row, has_link: bool) -> str:
     detail = _render_text(f"On: {describe_scale(row)}. {describe_reason(row)}")
+    if has_link:
+        detail += " " + _render_chapter_link("This test has its own chapter.", row)
     result = f"{_render_verdict(row['verdict'])} {_render_text(row['ours'])}"
     return f'<div class="test"><p>{result}</p><p class="detail">{detail}</p></div>'
 
@@ -82,10 +95,11 @@ def render_claims(rows: Sequence[Row], linked: bool) -> str:
     cards = []
     for claim_rows in group_by_claim(rows):
         first = claim_rows[0]
-        title = _render_link(first["statement"], first["chapter"]) if linked else escape(first["statement"])
+        title = _render_chapter_link(first["statement"], first) if linked else escape(first["statement"])
         attributes = f' id="{_get_anchor(first)}"' if linked else ""
         observations = dict.fromkeys(row["observed"] for row in claim_rows if row["observed"])
-        ours = "".join([*(f"<p>{escape(text)}</p>" for text in observations), *map(_render_test, claim_rows)])
+        tests = (_render_test(row, linked and row["chapter"] != first["chapter"]) for row in claim_rows)
+        ours = "".join([*(f"<p>{escape(text)}</p>" for text in observations), *tests])
         cards.append(
             f'<div class="claim"{attributes}><p><b>{title}</b> ({escape(first["source"])})</p><div class="sides">'
             f'<div><p class="side-name">The paper</p><p>{escape(first["paper"])}</p></div>'
@@ -110,8 +124,8 @@ def _describe_other_tests(rows: Sequence[Row], deciding_rows: Sequence[Row]) -> 
 
 
 def _render_test_count(verdict: str, deciding_rows: Sequence[Row], rows: Sequence[Row]) -> str:
-    """Return a note on how many of a claim's several `rows` support its `verdict`."""
-    if len(rows) == 1 or verdict == "inconclusive":
+    """Return a note on how many of a claim's `rows` support its `verdict`, unless all do."""
+    if len(deciding_rows) == len(rows) or verdict == "inconclusive":
         return ""
     return f' <span class="detail">(in {len(deciding_rows)} of {len(rows)} tests)</span>'
 
@@ -120,19 +134,32 @@ def render_overview(rows: Sequence[Row]) -> str:
     """Return a line for each claim in `rows`, with its combined verdict and a link to its card."""
     lines = []
     for claim_rows in group_by_claim(rows):
-        first = claim_rows[0]
         verdict, deciding_rows = combine_verdicts(claim_rows)
-        link = _render_link(first["short"] or first["statement"], "30_scorecard", _get_anchor(first))
-        link += _render_test_count(verdict, deciding_rows, claim_rows)
+        link = _render_card_link(claim_rows[0]) + _render_test_count(verdict, deciding_rows, claim_rows)
         lines.append(f'<div class="summary"><p>{link}</p><p>{_render_verdict(verdict)}</p></div>')
     return _wrap_blocks(lines)
 
 
+def render_part_verdicts(rows: Sequence[Row]) -> dict[str, str]:
+    """Return, for each part of the paper, a line for each of its claims in `rows`, with its verdict and card."""
+    lines: dict[str, str] = defaultdict(str)
+    for claim_rows in group_by_claim(rows):
+        verdict, _ = combine_verdicts(claim_rows)
+        for part in list_parts(claim_rows[0]["source"]):
+            lines[part] += f"<br><b>{_SYMBOLS[verdict]} {verdict}:</b> {_render_card_link(claim_rows[0])}"
+    return dict(lines)
+
+
+def select_headlines(rows: Sequence[Row]) -> list[Row]:
+    """Return those of `rows` whose claims the front page shows."""
+    headline_ids = {claim.id for claim in CLAIMS if claim.is_headline}
+    return [row for row in rows if row["id"] in headline_ids]
+
+
 def render_headlines(rows: Sequence[Row]) -> str:
     """Return the front page's findings: each headline claim in `rows`, with its verdict, result and caveats."""
-    headline_ids = {claim.id for claim in CLAIMS if claim.is_headline}
     cards = []
-    for claim_rows in group_by_claim([row for row in rows if row["id"] in headline_ids]):
+    for claim_rows in group_by_claim(select_headlines(rows)):
         verdict, deciding_rows = combine_verdicts(claim_rows)
         row = next((row for row in deciding_rows if row["verdict"] == verdict), deciding_rows[0])
         caveats = [f"Measured on {describe_scale(row)}."]
@@ -143,11 +170,10 @@ def render_headlines(rows: Sequence[Row]) -> str:
                 f"This is one of {len(deciding_rows)} tests, with the verdicts: {', '.join(counts)}."
             )
         caveats += [describe_reason(row), _describe_other_tests(claim_rows, deciding_rows)]
-        question = _render_link(row["short"], row["chapter"])
-        badge = _render_verdict(verdict) + _render_test_count(verdict, deciding_rows, claim_rows)
+        question = _render_chapter_link(row["short"], row)
         cards.append(
             f'<div class="claim"><p><b>{question}</b></p>'
-            f"<p>{badge} {_render_text(row['observed'] or row['ours'])}</p>"
+            f"<p>{_render_verdict(verdict)} {_render_text(row['observed'] or row['ours'])}</p>"
             f'<p class="detail">{_render_text(" ".join(filter(None, caveats)))}</p></div>'
         )
     return _wrap_blocks(cards)

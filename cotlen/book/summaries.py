@@ -6,7 +6,13 @@ from collections.abc import Mapping, Sequence
 from IPython.display import HTML, display
 
 from cotlen.book.display import display_table
-from cotlen.book.scorecard import render_claims, render_headlines, render_overview
+from cotlen.book.scorecard import (
+    render_claims,
+    render_headlines,
+    render_overview,
+    render_part_verdicts,
+    select_headlines,
+)
 from cotlen.claims import Row, build_scorecard_rows, build_study_rows, list_unrun_findings, sort_rows
 from cotlen.results import read_with_larger_profiles
 from cotlen.stats.verdicts import Finding
@@ -36,9 +42,14 @@ def display_scorecard(rows: Sequence[Row], linked: bool = True) -> None:
     display(HTML(render_claims(rows, linked)))
 
 
-def display_overview(rows: Sequence[Row]) -> None:
+def display_overview(rows: Sequence[Row], headlines_only: bool = False) -> None:
     """Display one line for each claim in the scorecard `rows`, with its combined verdict."""
-    display(HTML(render_overview(rows)))
+    display(HTML(render_overview(select_headlines(rows) if headlines_only else rows)))
+
+
+def export_part_verdicts(rows: Sequence[Row]) -> None:
+    """Output the verdicts of the scorecard `rows` as JSON, which the build adds to the map of the paper."""
+    display({"application/json": render_part_verdicts(rows)}, raw=True)
 
 
 def display_headlines(rows: Sequence[Row]) -> None:

@@ -66,7 +66,7 @@ def execute_figure_1a(directory: Path, profile: Profile) -> Any:
     import jupytext
     import papermill
 
-    from cotlen.book.build import get_source_directory
+    from cotlen.book.paths import get_source_directory
 
     notebook_path = directory / f"figure-1a-{profile}.ipynb"
     jupytext.write(

@@ -27,7 +27,7 @@ def plot_accuracy_by_difficulty(
 ) -> Figure:
     """Plot one model's `outcomes` `against` chain length or step size, with a curve for each difficulty.
 
-    Each curve's maximum is circled. `chance` is the height of a reference line, or None for no line.
+    Each curve's best length is circled. `chance` is the height of a reference line, or None for no line.
     """
     fig, ax = create_figure()
     estimate = outcomes.estimate_statistic()
@@ -86,7 +86,8 @@ def plot_predicted_accuracy(
                     color=style_kwargs["color"],
                     label=label if index == len(outcomes.difficulties) - 1 else None,
                 )
-        ax.set(title=name, xlabel="Step size $t$", ylabel="Accuracy", ylim=(0, 1.05))
+        _configure_axes(ax, outcomes, "step", chance=None)
+        ax.set_title(name)
         ax.label_outer()
     handles, labels = fig.axes[0].get_legend_handles_labels()
     fig.legend(handles, labels, loc="outside lower center", ncols=4, frameon=False, fontsize="small")
@@ -120,12 +121,11 @@ def _draw_accuracy_curve(
     is_shown = (
         outcomes.is_canonical_step[index] if against == "length" else np.ones(len(outcomes.step_sizes), bool)
     )
-    x = (outcomes.lengths[index] if against == "length" else outcomes.step_sizes)[is_shown]
-    value, low, high = estimate[index][is_shown].clip_interval()
-    plot_with_interval(ax, x, value, low, high, **style_kwargs)
-    ax.scatter(
-        x[value.argmax()], value.max(), s=110, facecolors="none", edgecolors="black", linewidths=0.8, zorder=3
-    )
+    x = outcomes.lengths[index] if against == "length" else outcomes.step_sizes
+    plot_with_interval(ax, x[is_shown], *estimate[index][is_shown].clip_interval(), **style_kwargs)
+    best_index = outcomes.find_best_step_indices(estimate.value)[index]
+    peak = x[best_index], estimate.value[index, best_index]
+    ax.scatter(*peak, s=110, facecolors="none", edgecolors="black", linewidths=0.8, zorder=3)
 
 
 def _configure_axes(ax: Axes, outcomes: GridOutcomes, against: XAxis, chance: float | None) -> None:

@@ -10,6 +10,8 @@ from cotlen.stats.estimates import Floats, GridOutcomes
 from cotlen.stats.wording import join_words
 from cotlen.studies.base import CEILING_ACCURACY, CHANCE_ACCURACY, CHANCE_MARGIN
 
+MIN_EXACT_FRACTION = 0.15  # below this, a model estimates its answers instead of computing them
+
 
 def check_chance(model: str, accuracy: float, chance: float = CHANCE_ACCURACY) -> str | None:
     """Check that `accuracy`, that of the best condition of `model`, exceeds `chance` by `CHANCE_MARGIN`."""
@@ -26,9 +28,9 @@ def check_ceiling(model: str, accuracy: float) -> str | None:
 
 
 def check_exact_chains(model: str, exact: GridOutcomes) -> str | None:
-    """Check that over `CHANCE_MARGIN` of the chains are `exact` at some length, for a task that can be estimated."""
+    """Check that over `MIN_EXACT_FRACTION` of the chains are `exact` at some length."""
     best_fraction = exact.values.mean(axis=(0, 3)).max()
-    if best_fraction > CHANCE_MARGIN:
+    if best_fraction > MIN_EXACT_FRACTION:
         return None
     difficulties = join_words(list(map(str, exact.difficulties)))
     evidence = f"at T = {difficulties}, at most {best_fraction:.0%} of chains are exact"

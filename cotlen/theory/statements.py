@@ -92,8 +92,8 @@ def check_theorem_4_2() -> Finding:
         "thm-4.2",
         printed=printed < 1e-6,
         corrected=corrected < 1e-6,
-        measure="largest relative error of the printed formula",
-        estimate=printed.max(),
+        measure="share of settings where the printed formula has no real value",
+        estimate=np.iscomplex(compute_printed_length(M=M, T=T, C=80)).mean(),
         scale=f"search of Equation 2, {optimum.size} settings",
     )
 

@@ -6,8 +6,9 @@ import jupytext
 import pytest
 import yaml
 
-from cotlen.book.build import _stage_sources, build_book, get_source_directory, parse_parameter_value
+from cotlen.book.build import _stage_sources, build_book, parse_parameter_value
 from cotlen.book.manifest import MANIFEST_NAME, read_manifest
+from cotlen.book.paths import get_source_directory
 from cotlen.book.publish import publish_site
 from cotlen.errors import CotlenError
 

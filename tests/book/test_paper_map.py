@@ -5,6 +5,11 @@ from pathlib import Path
 
 import pytest
 
+from cotlen.book.paper_map import add_verdicts, find_label, list_parts
+from cotlen.book.scorecard import render_part_verdicts
+from cotlen.claims import CLAIMS, build_scorecard_rows
+from cotlen.stats.verdicts import Finding
+
 ROOT = Path(__file__).parents[2]
 # From the paper's headings, captions and table of contents.
 NUMBERS = {
@@ -61,3 +66,21 @@ def test_the_list_of_parts_covers_the_papers_text(shared_data):
     cited_parts = set(re.findall(rf"\b(?:{kinds}) (?:[A-K]\b|\d)(?:\.\d)?", text))
     assert len(cited_parts) > 30
     assert cited_parts <= {part.rstrip("abcd") for part in PARTS}
+
+
+def test_every_claim_comes_from_parts_of_the_map():
+    assert {part for claim in CLAIMS for part in list_parts(claim.source)} <= set(PARTS)
+    assert list_parts("Ours") == []
+
+
+def test_a_verdict_joins_the_rows_of_its_claim_and_no_other():
+    text = (ROOT / "book" / "paper_map.md").read_text(encoding="utf-8")
+    verdicts = render_part_verdicts(build_scorecard_rows([Finding("best-beats-longest", "not reproduced")]))
+    changed_rows = sorted(set(add_verdicts(text, verdicts).splitlines()) - set(text.splitlines()))
+    assert [row.split(" | ")[0] for row in changed_rows] == ["| Figure 1c", "| Table 3", "| Table 5"]
+    assert all("not reproduced" in row and "#claim-best-beats-longest" in row for row in changed_rows)
+
+
+def test_a_claim_links_to_a_label_only_if_its_chapter_has_one():
+    assert find_label("03_scaling", "Figure 3b") == "paper-figure-3b"
+    assert find_label("15_reasoning_models", "Figure 3b") == ""

@@ -89,8 +89,8 @@ def test_an_unknown_measure_is_shown_as_it_is_named():
 
 def test_a_corrected_theorem_gives_the_printed_and_the_corrected_form():
     text = extract_text(render_claims(claims.build_scorecard_rows([statements.check_theorem_4_2()]), False))
-    assert text.index("W(-(1 - T/(Ce)))") < text.index("corrected") < text.index("W(-(1 - T/C)/e)")
-    assert "Misprint" in text
+    assert text.index("W₋₁(-(1 - T/(Ce)))") < text.index("corrected") < text.index("W₋₁(-(1 - T/C)/e)")
+    assert "Misprint" in text and "no real value in 100%" in text
 
 
 def test_best_lengths_are_observed_in_steps():

@@ -91,6 +91,30 @@ def test_a_handout_hides_its_solution_and_names_the_mistake(answer, expected, ca
 
 
 @pytest.mark.parametrize(
+    ("answer", "expected"),
+    [
+        ("", ["Not answered yet."] * 2),
+        ("limit = 2", ["Passed."] * 2),
+        ("limit = 'two'", ["Not yet: TypeError", "Not answered yet."]),
+    ],
+)
+def test_a_value_to_fill_in_and_the_checks_that_depend_on_it_wait_for_an_answer(answer, expected, capsys):
+    v4 = nbformat.v4
+    cells = [
+        v4.new_markdown_cell("# Title"),
+        v4.new_code_cell("limit = 2", metadata={"tags": ["hide-cell"]}),
+        v4.new_code_cell("half = limit / 2"),
+        v4.new_code_cell("assert half == 1"),
+    ]
+    _, _, stub, *checks = build_exercise_notebook(v4.new_notebook(cells=cells), {}).cells
+    namespace = {}
+    for source in (stub.source, answer, *(check.source for check in checks)):
+        exec(source, namespace)
+    lines = capsys.readouterr().out.splitlines()
+    assert all(line.startswith(prefix) for line, prefix in zip(lines, expected, strict=True))
+
+
+@pytest.mark.parametrize(
     "chapter", sorted(Path(__file__).parents[2].glob("notebooks/*.py")), ids=lambda path: path.stem
 )
 def test_a_chapter_states_its_time_and_has_two_exercises_with_solutions(chapter):
