@@ -231,7 +231,8 @@ display_source("cotlen.rl.objectives.estimate_kl")
 
 # %% [markdown]
 # Now we can read one update. It first computes everything that stays fixed while the weights change: the old
-# log-probabilities, the reference's, and the advantages. The `if` in this method is where PPO and GRPO part.
+# log-probabilities, the reference's, and the advantages. The `if` in this method is where PPO and GRPO part. Its
+# middle branch is *Dr. GRPO*, a variant that does not divide by the standard deviation.
 
 # %% tags=["remove-input"]
 display_source("cotlen.rl.trainer.RLTrainer._compute_targets")

@@ -30,7 +30,9 @@ def rl(
     engine: Annotated[
         Literal["embedded", "verl"] | None, Option(help="Default: verl for leetcode, else embedded.")
     ] = None,
-    algorithm: Annotated[Literal["ppo", "grpo"] | None, Option(help="Default: ppo for synthetic.")] = None,
+    algorithm: Annotated[
+        Literal["ppo", "grpo", "dr-grpo"] | None, Option(help="Default: ppo for synthetic.")
+    ] = None,
     profile: ProfileOption = DEFAULT_PROFILE,
     start: Annotated[
         Literal["mixed", "long", "short"],
@@ -38,6 +40,19 @@ def rl(
     ] = _get_recipe_default("start"),
     updates: Annotated[int | None, Option(help="The number of policy updates.")] = None,
     rate: Annotated[float | None, Option(help="The learning rate.")] = None,
+    penalty: Annotated[
+        Literal["linear", "correct-only", "overlong", "target", "cosine"] | None,
+        Option(help="A length penalty, which is subtracted from the reward."),
+    ] = None,
+    penalty_strength: Annotated[
+        float, Option(help="The penalty's coefficient: the most that it subtracts.")
+    ] = 0.0,
+    penalty_tokens: Annotated[
+        int | None, Option(help="The length at which overlong starts, or at which target aims.")
+    ] = None,
+    reward: Annotated[
+        str | None, Option(help="FILE.py:NAME of a function that replaces the reward of 0 or 1.")
+    ] = None,
     seed: Annotated[int, Option(help="The random seed.")] = _get_recipe_default("seed"),
     model: Annotated[
         str | None, Option(help="For llm and leetcode: a Hugging Face model id or a directory.")
@@ -60,12 +75,28 @@ def rl(
     from cotlen import store
     from cotlen.rl import jobs, recipes
     from cotlen.rl.settings import TaskRun
+    from cotlen.rl.shaping import RewardConfig
     from cotlen.rl.verl import job as verl_job
     from cotlen.studies.single_run import build_rl_run
     from cotlen.utils.progress import show_progress
 
+    reward_config = RewardConfig(penalty, penalty_strength, penalty_tokens)
+    if reward:
+        reward_config = reward_config.with_function(reward)
     options = recipes.RecipeOptions(
-        recipe, engine, algorithm, start, updates, rate, seed, model, file, test_file, gpus, dry_run
+        recipe,
+        engine,
+        algorithm,
+        start,
+        updates,
+        rate,
+        seed,
+        model,
+        file,
+        test_file,
+        gpus,
+        dry_run,
+        reward_config,
     )
     run = build_rl_run(parse_profile(profile), options)
     if run and not options.uses_verl:
@@ -96,7 +127,8 @@ def _print_report(
         figure.savefig(temporary_path, format="svg")
     if as_json:
         return typer.echo(history.write_json())
-    windows = history.select("update", "reward", "tokens").iter_slices(ceil(len(history) / _MAX_TABLE_ROWS))
+    columns = [name for name in ("update", "reward", "accuracy", "tokens") if name in history]
+    windows = history.select(columns).iter_slices(ceil(len(history) / _MAX_TABLE_ROWS))
     print_table(
         [window.mean().row(0, named=True) | {"update": int(window["update"][-1]) + 1} for window in windows]
     )

@@ -28,7 +28,7 @@ def _build_length_fractions(history: pl.DataFrame, difficulty: int) -> dict[int,
 
 
 def _plot_metric(
-    ax: Axes, history: pl.DataFrame, value: str | pl.Expr, upper_bound: float = np.inf, **style_kwargs: Any
+    ax: Axes, history: pl.DataFrame, value: str | pl.Expr, bounds: tuple[float, float], **style_kwargs: Any
 ) -> None:
     """Plot `value`, averaged over windows of updates. The 95% interval is over seeds, or over updates for one seed."""
     window_size = -(-history["update"].n_unique() // _WINDOW_COUNT)
@@ -47,7 +47,7 @@ def _plot_metric(
     )
     x, y, sd, n = (points[name].fill_null(0).to_numpy() for name in ("x", "y", "sd", "n"))
     low, high = compute_t_interval(y, sd / np.sqrt(n), n - 1)
-    plot_with_interval(ax, x, y, low.clip(0, upper_bound), high.clip(0, upper_bound), **style_kwargs)
+    plot_with_interval(ax, x, y, low.clip(*bounds), high.clip(*bounds), **style_kwargs)
     ax.set_xlabel("Update")
 
 
@@ -57,16 +57,22 @@ def plot_length_fractions(ax: Axes, history: pl.DataFrame, difficulty: int) -> N
     for (length, fraction), style_kwargs in zip(
         fractions.items(), get_ordered_styles(len(fractions)), strict=True
     ):
-        _plot_metric(ax, history, fraction, 1, label=f"$N$ = {length}", band_alpha=0.06, **style_kwargs)
+        _plot_metric(ax, history, fraction, (0, 1), label=f"$N$ = {length}", band_alpha=0.06, **style_kwargs)
     ax.set(ylabel="Share of chains", ylim=(0, 1.02))
 
 
 def plot_training_overview(history: pl.DataFrame, difficulty: int | None = None) -> Figure:
-    """Plot reward and length, as in Figure 2c. With a `difficulty`, also plot each chain length's fraction."""
+    """Plot accuracy and length, as in Figure 2c. With a `difficulty`, also plot each chain length's fraction.
+
+    A `history` without accuracies gets its reward in their place.
+    """
     fig, axes = create_figure(3 if difficulty else 2)
-    _plot_metric(axes[0], history, "reward", 1, color="0.2")  # no chain length has this color
-    _plot_metric(axes[1], history, "tokens", color="0.2")
-    axes[0].set(ylabel="Reward (accuracy)", ylim=(0, 1.02))
+    column = "accuracy" if "accuracy" in history else "reward"
+    values = history[column].drop_nulls().to_numpy()
+    low, high = values.min(initial=0), values.max(initial=1)
+    _plot_metric(axes[0], history, column, (low, high), color="0.2")  # no chain length has this color
+    _plot_metric(axes[1], history, "tokens", (0, np.inf), color="0.2")
+    axes[0].set(ylabel=column.capitalize(), ylim=(low, 1.02 * high))
     axes[1].set(ylabel="Response length (tokens)", ylim=(0, None))
     if difficulty:
         plot_length_fractions(axes[2], history, difficulty)

@@ -67,12 +67,21 @@ def learn(run: TaskRun | LlmRun, on_progress: ProgressCallback = lambda _: None)
 
 
 def history(directory: Path) -> pl.DataFrame:
-    """Return one row per update: mean `reward` and `tokens`, the policy's metrics and the optimization metrics.
+    """Return one row per update: mean `reward`, `accuracy` and `tokens`, and the optimization metrics.
 
-    `directory` is the path that `learn` returns.
-    An optimization metric is null for updates that were stored without it.
+    `policy_loss`, `kl_loss`, `entropy_loss` and `value_loss` are each term times its coefficient, and `loss` is
+    their sum. `kl` is the divergence from the initial policy, per token. `clip_fraction` is the fraction of tokens
+    that `clip_epsilon` gives no gradient, and `gradient_norm` is the norm before clipping. These are means over the
+    update's gradient steps, and null for updates that were stored without them.
+
+    Args:
+        directory: The path that `learn` returns.
     """
     table = read_table(directory / "history.parquet", format_remedy(directory))
-    return table.with_columns(
-        pl.lit(None, pl.Float64).alias(name) for name in OPTIMIZATION_METRICS if name not in table
+    table = table.with_columns(
+        pl.lit(None, pl.Float64).alias(name)
+        for name in (*OPTIMIZATION_METRICS, "accuracy")
+        if name not in table
     )
+    # Updates that were stored without an accuracy had the reward of 0 or 1.
+    return table.with_columns(pl.col("accuracy").fill_null(pl.col("reward")))

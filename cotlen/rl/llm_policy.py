@@ -13,6 +13,7 @@ from cotlen.data.lengths import count_steps
 from cotlen.errors import require
 from cotlen.rl.policy import Rollouts, Scores, build_scores
 from cotlen.rl.settings import LlmRun
+from cotlen.rl.shaping import Response, build_reward_function
 from cotlen.sampling.engines.local import LocalEngine, load_model
 from cotlen.sampling.engines.protocol import Decoding, Request
 from cotlen.sampling.questions import load_questions
@@ -28,6 +29,8 @@ class LlmPolicy:
 
     def __init__(self, run: LlmRun) -> None:
         self.run = run
+        self.max_tokens = run.max_tokens
+        self.compute_reward = build_reward_function(run.tuning.reward, run.max_tokens)
         self.engine = LocalEngine(*load_model(run.model, device=run.device))
         self.model = self.engine.model.requires_grad_(False)
         self.lr_multipliers: dict[str, Tensor] = {}
@@ -64,8 +67,10 @@ class LlmPolicy:
         )
         responses = [outputs[index] for index in range(len(prompts))]
         texts = [self.engine.decode_text(response) for response in responses]
+        correct = [extract_last_number(text) == q.gold for text, q in zip(texts, questions, strict=True)]
         rewards = [
-            float(extract_last_number(text) == q.gold) for text, q in zip(texts, questions, strict=True)
+            self.compute_reward(Response(text, is_correct, len(response.tokens), self.max_tokens))
+            for text, is_correct, response in zip(texts, correct, responses, strict=True)
         ]
         finished_lengths = [len(response.tokens) for response in responses if response.ended]
         device = self.model.device
@@ -73,6 +78,7 @@ class LlmPolicy:
             pad_sequence([torch.tensor(prompt) for prompt in prompts], True, -1, "left").to(device),
             pad_sequence([torch.tensor(response.tokens) for response in responses], True, -1).to(device),
             torch.tensor(rewards, device=device),
+            float(np.mean(correct)),
         )
         return batch, [
             float(np.mean([count_steps(text) for text in texts])),

@@ -38,6 +38,20 @@ def compute_group_advantages(rewards: Tensor, group_size: int) -> Tensor:
     return ((rewards - rewards.mean(1, keepdim=True)) / (rewards.std(1, keepdim=True) + 1e-6)).flatten()
 
 
+def center_group_rewards(rewards: Tensor, group_size: int) -> Tensor:
+    """Return Dr. GRPO's advantages (responses,): `rewards` minus the mean of their group, without rescaling."""
+    rewards = rewards.view(-1, group_size)
+    return (rewards - rewards.mean(1, keepdim=True)).flatten()
+
+
+def compute_token_fraction(mask: Tensor, max_tokens: int) -> Tensor:
+    """Return the factor that turns a mean over tokens into Dr. GRPO's sum over `max_tokens` per response.
+
+    That divisor is constant, so a token's weight does not depend on the lengths that were sampled.
+    """
+    return mask.sum() / (len(mask) * max_tokens)
+
+
 def compute_policy_loss(
     logprobs: Tensor,
     old_logprobs: Tensor,

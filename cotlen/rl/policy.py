@@ -1,5 +1,6 @@
 """The interface between the RL trainer and a model: sampled rollouts, and their per-token scores."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
@@ -14,6 +15,7 @@ class Rollouts:
     prompts: Tensor  # (responses, prompt length), left-padded with -1
     responses: Tensor  # (responses, tokens), right-padded with -1
     rewards: Tensor  # (responses,)
+    accuracy: float = math.nan  # the fraction of right final answers; a subset of the rows has none
 
     @property
     def mask(self) -> Tensor:
@@ -34,6 +36,7 @@ class Scores:
 
 class Policy(Protocol):
     metric_names: tuple[str, ...]  # of the metrics that `sample_rollouts` returns
+    max_tokens: int  # the limit on a response's length
     trainable_parameters: dict[str, Tensor]
     lr_multipliers: dict[str, Tensor]  # by parameter name, broadcast against the parameter; 1 if absent
 

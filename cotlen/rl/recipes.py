@@ -5,7 +5,8 @@ from pathlib import Path
 from typing import Any, Literal
 
 from cotlen.errors import require
-from cotlen.rl.settings import LlmRun, Start, TaskRun
+from cotlen.rl.settings import Algorithm, LlmRun, Start, TaskRun
+from cotlen.rl.shaping import RewardConfig, build_reward_function
 
 RecipeName = Literal["synthetic", "llm", "leetcode"]
 Engine = Literal["embedded", "verl"]
@@ -17,7 +18,7 @@ class RecipeOptions:
 
     recipe: RecipeName = "synthetic"
     engine: Engine | None = None
-    algorithm: Literal["ppo", "grpo"] | None = None
+    algorithm: Algorithm | None = None
     start: Start = "mixed"
     updates: int | None = None
     rate: float | None = None
@@ -27,13 +28,14 @@ class RecipeOptions:
     test_file: Path | None = None
     gpus: int | None = None
     dry_run: bool = False
+    reward: RewardConfig | None = None
 
     def __post_init__(self) -> None:
         if self.recipe == "leetcode":
             require(self.uses_verl, "leetcode runs on verl only; llm is its small embedded counterpart")
             require(
-                not self.tuning_overrides and not self.seed,
-                "leetcode takes its settings from the paper's Table 7",
+                self.updates is None and self.rate is None and not self.seed and self.algorithm != "ppo",
+                "leetcode takes its settings from the paper's Table 7, except for the reward and dr-grpo",
             )
         else:
             require(not (self.file or self.test_file), "--file and --test-file go with leetcode")
@@ -60,13 +62,19 @@ class RecipeOptions:
 
     @property
     def tuning_overrides(self) -> dict[str, Any]:
-        values = {"algorithm": self.algorithm, "updates": self.updates, "learning_rate": self.rate}
+        values = {
+            "algorithm": self.algorithm,
+            "updates": self.updates,
+            "learning_rate": self.rate,
+            "reward": self.reward,
+        }
         return {name: value for name, value in values.items() if value is not None}
 
 
 def apply_options(default_run: TaskRun | LlmRun, options: RecipeOptions) -> TaskRun | LlmRun:
     """Return a profile's `default_run` with the settings that `options` override."""
     run = replace(default_run, tuning=replace(default_run.tuning, **options.tuning_overrides))
+    build_reward_function(run.tuning.reward, run.max_tokens)  # fails before a base model is trained
     if isinstance(run, TaskRun):
         return replace(run, start=options.start)
     return replace(run, model=options.model or run.model)
@@ -92,4 +100,7 @@ def prepare_verl_job(run: TaskRun | LlmRun | None, options: RecipeOptions) -> tu
         )
         model = options.model or verl_recipes.LEETCODE_MODEL
         recipe = verl_recipes.build_leetcode_recipe(train_rows, test_rows, model)
+        recipe = verl_recipes.apply_objective(
+            recipe, options.algorithm or "grpo", options.reward or RewardConfig()
+        )
     return verl_job.write_job(recipe, options.gpu_count), recipe.notes

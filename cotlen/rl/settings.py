@@ -2,14 +2,19 @@
 
 import math
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, get_args
+
+import numpy as np
 
 from cotlen.errors import require, require_positive_fields
+from cotlen.rl.shaping import RewardConfig
+from cotlen.tasks.chains import build_prompts
 from cotlen.training.keys import compute_run_key
 from cotlen.training.settings import Grid, Run
 from cotlen.utils.serialization import compute_digest, neutral, serialize_for_key, stored_as
 
 VERSION = 1  # increment when a code change alters the weights that the same settings produce
+Algorithm = Literal["ppo", "grpo", "dr-grpo"]
 Start = Literal["mixed", "long", "short"]
 # History columns, averaged over an update's gradient steps. `loss` is the sum of the four terms after it.
 OPTIMIZATION_METRICS = (
@@ -33,30 +38,54 @@ def _require_betas(betas: tuple[float, float]) -> None:
 
 @dataclass(frozen=True)
 class PolicyOptimizationConfig:
-    """The hyperparameters of policy optimization."""
+    """The hyperparameters of policy optimization.
 
-    algorithm: Literal["ppo", "grpo"] = "ppo"
+    Attributes:
+        algorithm: "ppo", "grpo" or "dr-grpo". The first two average the loss over tokens.
+        updates: The number of policy updates.
+        questions: The number of questions in an update.
+        group_size: The number of responses to each question.
+        minibatches: The number of gradient steps in an update.
+        learning_rate: AdamW's learning rate.
+        clip_epsilon: The probability ratio is clipped to 1 plus or minus this.
+        kl_coefficient: The coefficient of the KL divergence from the initial policy.
+        entropy_coefficient: The coefficient of the entropy bonus.
+        gamma: PPO's discount factor.
+        gae_lambda: The lambda of PPO's advantage estimator.
+        betas: AdamW's decay rates.
+        weight_decay: AdamW's weight decay.
+        max_gradient_norm: The gradient is clipped to this norm.
+        dual_clip: The upper bound on the probability ratio where the advantage is negative.
+        value_loss_coefficient: The coefficient of PPO's value loss.
+        value_clip: The value prediction is clipped to this distance from the old one.
+        value_head_lr_multiplier: Multiplies the learning rate of PPO's value head.
+        reward: The reward of a response.
+    """
+
+    algorithm: Algorithm = "ppo"
     updates: int = 100
-    questions: int = 16  # per update
-    group_size: int = stored_as("group", 8)  # responses per question
-    minibatches: int = 2  # gradient steps per update
-    learning_rate: float = stored_as("rate", 2e-5)  # AdamW's learning rate
-    clip_epsilon: float = stored_as("clip", 0.2)  # the probability ratio is clipped to 1 +/- clip_epsilon
-    kl_coefficient: float = stored_as("kl", 1e-3)  # coefficient of the KL divergence from the initial policy
-    entropy_coefficient: float = stored_as("entropy", 0.0)  # coefficient of the entropy bonus
-    gamma: float = 1.0  # discount factor
-    gae_lambda: float = stored_as("lam", 1.0)  # GAE's lambda
+    questions: int = 16
+    group_size: int = stored_as("group", 8)
+    minibatches: int = 2
+    learning_rate: float = stored_as("rate", 2e-5)
+    clip_epsilon: float = stored_as("clip", 0.2)
+    kl_coefficient: float = stored_as("kl", 1e-3)
+    entropy_coefficient: float = stored_as("entropy", 0.0)
+    gamma: float = 1.0
+    gae_lambda: float = stored_as("lam", 1.0)
     betas: tuple[float, float] = neutral((0.9, 0.98))
     weight_decay: float = neutral(0.0)
     max_gradient_norm: float = neutral(1.0)
-    dual_clip: float = neutral(3.0)  # upper bound on the probability ratio where the advantage is negative
+    dual_clip: float = neutral(3.0)
     value_loss_coefficient: float = neutral(1.0)
-    value_clip: float = neutral(0.5)  # the value prediction is clipped to this distance from the old one
+    value_clip: float = neutral(0.5)
     value_head_lr_multiplier: float = neutral(100.0)
+    reward: RewardConfig = neutral(RewardConfig())
 
     def __post_init__(self) -> None:
         require(
-            self.algorithm in ("ppo", "grpo"), f"the algorithm must be ppo or grpo, got {self.algorithm!r}"
+            self.algorithm in get_args(Algorithm),
+            f"the algorithm must be ppo, grpo or dr-grpo, got {self.algorithm!r}",
         )
         require_positive_fields(
             self, "questions", "group_size", "minibatches", "learning_rate", "clip_epsilon"
@@ -141,6 +170,13 @@ class TaskRun:
         Grid((self.difficulty,), self.base.task.step_sizes, 1).validate(self.base.task, self.base.context)
 
     @property
+    def max_tokens(self) -> int:
+        """The limit on a response's length: the positions that its prompt leaves free."""
+        task = self.base.task
+        question = task.questions(np.random.default_rng(0), self.difficulty, 1)
+        return self.base.context - build_prompts(task, question).shape[1]
+
+    @property
     def seed(self) -> int:
         return self.base.seed
 
@@ -175,7 +211,10 @@ class LlmRun:
 
     def __post_init__(self) -> None:
         require_positive_fields(self, "temperature")
-        require(self.tuning.algorithm == "grpo", "the LLM policy has no value head, so it supports GRPO only")
+        require(
+            self.tuning.algorithm != "ppo",
+            "the LLM policy has no value head, so it supports GRPO and Dr. GRPO only",
+        )
 
     @property
     def key(self) -> str:

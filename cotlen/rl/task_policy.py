@@ -12,6 +12,7 @@ from cotlen.model.devices import describe_device, select_dtype
 from cotlen.model.network import GPT, create_grouped_attention
 from cotlen.rl.policy import Rollouts, Scores, build_scores
 from cotlen.rl.settings import TaskRun
+from cotlen.rl.shaping import Response, build_reward_function
 from cotlen.tasks import Tokens
 from cotlen.tasks.chains import (
     build_prompts,
@@ -31,6 +32,8 @@ class TaskPolicy:
         self.run = run
         self.task = run.base.task
         self.model = model
+        self.max_tokens = run.max_tokens
+        self.compute_reward = build_reward_function(run.tuning.reward, self.max_tokens)
         if run.start != "mixed":
             bias_initial_policy(model, run)
         self.reference_model = deepcopy(model)
@@ -63,11 +66,22 @@ class TaskPolicy:
         prompt_tokens, responses = np.split(tokens, [build_prompts(task, questions).shape[1]], axis=1)
         is_eos = responses == task.ids[END]
         responses = np.where(is_eos.cumsum(1) - is_eos > 0, -1, responses)
-        arrays = prompt_tokens, responses[:, : (responses >= 0).sum(1).max()], correct.astype(np.float32)
+        rewards = [
+            self.compute_reward(self._decode_response(row[row >= 0], is_correct))
+            for row, is_correct in zip(responses, correct.tolist(), strict=True)
+        ]
+        arrays = prompt_tokens, responses[:, : (responses >= 0).sum(1).max()], np.array(rewards, np.float32)
         fractions = [
             float((responses[:, 0] == task.get_control_token(size)).mean()) for size in task.step_sizes
         ]
-        return Rollouts(*(torch.from_numpy(array).to(self.model.device) for array in arrays)), fractions
+        prompt_tensor, response_tensor, reward_tensor = (
+            torch.from_numpy(array).to(self.model.device) for array in arrays
+        )
+        return Rollouts(prompt_tensor, response_tensor, reward_tensor, float(correct.mean())), fractions
+
+    def _decode_response(self, tokens: Tokens, is_correct: bool) -> Response:
+        text = self.task.text(tokens[tokens != self.task.ids[END]])
+        return Response(text, is_correct, len(tokens), self.max_tokens)
 
     def compute_scores(self, batch: Rollouts) -> Scores:
         hidden = _compute_hidden_states(self.model, batch)

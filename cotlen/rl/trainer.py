@@ -1,4 +1,4 @@
-"""The PPO and GRPO trainer, for any `Policy`."""
+"""The PPO, GRPO and Dr. GRPO trainer, for any `Policy`."""
 
 import math
 from collections.abc import Iterator
@@ -40,6 +40,7 @@ class RLTrainer:
             *("update", "seconds", "cpu_seconds", "reward", "tokens"),
             *policy.metric_names,
             *OPTIMIZATION_METRICS,
+            "accuracy",
         )
         self.history: list[dict[str, float]] = []  # one record per update
         self.parameters = list(policy.trainable_parameters.values())
@@ -66,6 +67,7 @@ class RLTrainer:
                     "tokens": batch.mask.sum(1).mean().item(),
                     **dict(zip(self.policy.metric_names, rollout_metrics, strict=True)),
                     **optimization_metrics,
+                    "accuracy": batch.accuracy,
                 }
             )
             yield (index + 1) / tuning.updates
@@ -91,6 +93,10 @@ class RLTrainer:
         if old_scores and old_scores.values is not None:
             advantages, returns = objectives.compute_gae(
                 batch.rewards, old_scores.values, batch.mask, tuning.gamma, tuning.gae_lambda
+            )
+        elif tuning.algorithm == "dr-grpo":
+            advantages = (
+                objectives.center_group_rewards(batch.rewards, tuning.group_size)[:, None] * batch.mask
             )
         else:
             advantages = (
@@ -120,6 +126,11 @@ class RLTrainer:
         entropy_loss = value_loss = torch.zeros_like(policy_loss)
         if tuning.entropy_coefficient:
             entropy_loss = -tuning.entropy_coefficient * compute_masked_mean(scores.compute_entropy(), mask)
+        if tuning.algorithm == "dr-grpo":  # as in verl, every term has the same divisor
+            scale = objectives.compute_token_fraction(mask, self.policy.max_tokens)
+            policy_loss, kl_loss, entropy_loss = (
+                scale * term for term in (policy_loss, kl_loss, entropy_loss)
+            )
         if targets.returns is not None:
             assert old_scores and old_scores.values is not None and scores.values is not None
             value_loss = tuning.value_loss_coefficient * objectives.compute_value_loss(

@@ -28,6 +28,7 @@ from cotlen.utils.lazy import create_lazy_exports
 if TYPE_CHECKING:
     from cotlen.theory import laws, printed, reference, step_errors
     from cotlen.theory.explorer import render_explorer
+    from cotlen.theory.penalty import compute_penalized_length, derive_expected_reward, derive_reward_slope
     from cotlen.theory.statements import check_statements
     from cotlen.theory.symbolic import assert_agrees, assert_identical, format_equation
 
@@ -48,8 +49,11 @@ __all__ = [
     "compute_general_error_bound",
     "compute_holder_bound",
     "compute_log_accuracy",
+    "compute_penalized_length",
     "compute_policy_gradient",
     "compute_random_error_bound",
+    "derive_expected_reward",
+    "derive_reward_slope",
     "format_equation",
     "integrate_gradient_flow",
     "laws",
@@ -70,6 +74,9 @@ __getattr__, __dir__ = create_lazy_exports(
         "assert_agrees": "symbolic",
         "assert_identical": "symbolic",
         "check_statements": "statements",
+        "compute_penalized_length": "penalty",
+        "derive_expected_reward": "penalty",
+        "derive_reward_slope": "penalty",
         "format_equation": "symbolic",
         "render_explorer": "explorer",
     },

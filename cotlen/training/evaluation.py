@@ -1,4 +1,8 @@
-"""Evaluate a model on a grid of difficulties and step sizes, with one table row per question and cell."""
+"""Evaluate a model on a grid of difficulties and step sizes, with one table row per question and cell.
+
+A greedy chain equals the right one up to the first token that a teacher-forced pass mispredicts. So a grid takes
+one such pass, which also gives each step's errors, and decodes only the wrong chains from where they go wrong.
+"""
 
 from collections.abc import Callable, Iterator
 from functools import partial

@@ -39,9 +39,10 @@ class Recipe:
         answer_weight: The loss weight of a sub-answer token. Other tokens have weight 1.
         curriculum: The fraction of the steps over which T and t grow to their maxima.
         dropout: The dropout probability.
-        initial_difficulty_span: How far T exceeds its minimum at the start of the curriculum.
+        initial_difficulty_span: How far T exceeds its minimum at the start of the curriculum. A model that
+            sees only short questions learns to copy from fixed positions.
         easy_fraction: The initial fraction of examples that are forced to the minimum T. It falls to 0 halfway
-            through the curriculum.
+            through the curriculum. Without them, a model can stay on a plateau and never learn to add.
         max_gradient_norm: The norm at which the gradient is clipped.
         decay_fraction: The fraction of the steps over which the linear schedule falls to 0.
         final_lr_fraction: The fraction of the peak at which the cosine schedule ends.

@@ -101,7 +101,7 @@ def test_train_then_evaluate(run_cli, options, tmp_path):
         ("rl leetcode --engine embedded", "verl only"),
         ("rl --dry-run", "go with --engine verl"),
         ("rl --updates 0", "1 or more"),
-        ("rl llm --algorithm ppo", "GRPO only"),
+        ("rl llm --algorithm ppo", "Dr. GRPO only"),
         ("sample --model m --dataset nothing", "unknown dataset"),
         ("sample --model m --dataset sum-2 --temperature 0", "all alike"),
         ("sample --model m --dataset sum-2 --out a.csv", ".jsonl"),

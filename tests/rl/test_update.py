@@ -46,6 +46,7 @@ class TabularPolicy:
     """One row of logits and one value per position. It always samples `RESPONSES`."""
 
     metric_names = ()
+    max_tokens = 5
 
     def __init__(self, has_values):
         generator = torch.Generator().manual_seed(0)
@@ -71,7 +72,8 @@ class TabularPolicy:
 def compute_expected_targets(tuning, values):
     """Return the advantage and the return of each (row, position)."""
     if values is None:  # each group has the rewards 0 and 1, whose sample standard deviation is sqrt(1/2)
-        return {token: (REWARDS[token[0]] - 0.5) / math.sqrt(0.5) for token in TOKENS}, None
+        divisor = 1 if tuning.algorithm == "dr-grpo" else math.sqrt(0.5)
+        return {token: (REWARDS[token[0]] - 0.5) / divisor for token in TOKENS}, None
     advantages = {}
     for row, index in reversed(TOKENS):
         is_last = (row, index + 1) not in TOKENS
@@ -125,6 +127,9 @@ def train_reference(tuning, policy, seed):
             tokens = [token for token in TOKENS if token[0] in rows]
             records = [compute_expected_token_metrics(tuning, policy, old_parameters, t) for t in tokens]
             metrics = {name: sum(record[name] for record in records) / len(tokens) for name in records[0]}
+            if tuning.algorithm == "dr-grpo":
+                for name in ("loss", "policy_loss", "kl_loss", "entropy_loss"):
+                    metrics[name] = sum(record[name] for record in records) / (len(rows) * policy.max_tokens)
             gradients = torch.autograd.grad(metrics["loss"], list(parameters.values()))
             metrics["gradient_norm"] = torch.cat([gradient.flatten() for gradient in gradients]).norm()
             scale = min(1, tuning.max_gradient_norm / metrics["gradient_norm"])
@@ -144,7 +149,7 @@ def train_reference(tuning, policy, seed):
 
 @pytest.mark.parametrize("seed", [0, 1])
 @pytest.mark.parametrize("minibatches", [1, 2, 4])
-@pytest.mark.parametrize("algorithm", ["ppo", "grpo"])
+@pytest.mark.parametrize("algorithm", ["ppo", "grpo", "dr-grpo"])
 def test_weights_and_logged_metrics_match_a_plain_implementation(algorithm, minibatches, seed):
     tuning = replace(TUNING, algorithm=algorithm, minibatches=minibatches)
     policy = TabularPolicy(has_values=algorithm == "ppo")

@@ -10,10 +10,13 @@ from dataclasses import replace
 from importlib.metadata import requires, version
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 
 from cotlen import store
+from cotlen.rl import objectives
+from cotlen.rl.shaping import RewardConfig
 from cotlen.rl.verl import job as verl_job
 from cotlen.rl.verl import launcher
 from cotlen.rl.verl import recipes as verl_recipes
@@ -274,3 +277,74 @@ def test_the_documented_pins_are_those_of_verls_vllm_backend():
     assert pins == {"verl": version("verl")} | {
         name: verl_pins[name] for name in ("torch", "transformers", "vllm")
     }
+
+
+def test_dr_grpo_has_the_advantages_and_the_loss_of_the_verl_job():
+    from verl.trainer.ppo import core_algos
+    from verl.utils.config import omega_conf_to_dataclass
+
+    run = rl.create_run("smoke", 1)
+    run = replace(run, tuning=replace(run.tuning, algorithm="dr-grpo"))
+    config = compose_config(verl_recipes.build_synthetic_recipe(run))
+    torch.manual_seed(0)
+    mask = (torch.arange(7) < torch.randint(1, 8, (8, 1))).float()
+    rewards = torch.randn(8)
+    new, old = torch.randn(2, 8, 7)
+    new = new.clone().requires_grad_()
+
+    advantages = objectives.center_group_rewards(rewards, 4)[:, None] * mask
+    verl_advantages, _ = core_algos.compute_grpo_outcome_advantage(
+        torch.nn.functional.pad(rewards[:, None], (0, 6)),
+        mask,
+        np.arange(8) // 4,
+        norm_adv_by_std_in_grpo=config.algorithm.norm_adv_by_std_in_grpo,
+    )
+    torch.testing.assert_close(advantages, verl_advantages)
+
+    actor = omega_conf_to_dataclass(config.actor_rollout_ref.actor)
+    actor.global_batch_info["loss_scale_factor"] = actor.loss_scale_factor  # as verl's `ppo_loss` does
+    verl_loss, _ = core_algos.compute_policy_loss_vanilla(
+        old, new, advantages, mask, loss_agg_mode=actor.loss_agg_mode, config=actor
+    )
+    token_mean, _ = objectives.compute_policy_loss(new, old, advantages, mask, 0.2, 3.0)
+    loss = token_mean * objectives.compute_token_fraction(mask, run.max_tokens)
+    torch.testing.assert_close(loss, verl_loss)
+    torch.testing.assert_close(torch.autograd.grad(loss, new), torch.autograd.grad(verl_loss, new))
+
+
+def test_verl_loads_the_reward_manager_and_its_overlong_penalty_is_that_of_dapo():
+    from verl import DataProto
+    from verl.trainer.ppo.reward import load_reward_manager
+    from verl.utils.config import omega_conf_to_dataclass
+
+    run = rl.create_run("smoke", 1)
+    task = run.base.task
+    plain_recipe = verl_recipes.build_synthetic_recipe(run)
+    row = plain_recipe.train.row(0, named=True)
+    chains = build_reference_chains(task, task.tokens(row["prompt"][0]["content"]), 2)
+    response = torch.from_numpy(chains.tokens[:, chains.prompt_length :])
+    token_count = response.shape[1]
+    threshold = token_count - 3
+
+    def score_response(config):
+        tensors = {
+            "responses": torch.nn.functional.pad(response, (0, 2)),
+            "attention_mask": torch.tensor([[1] * chains.tokens.shape[1] + [0, 0]]),
+        }
+        fields = {
+            name: np.array([row[name]], object) for name in ("data_source", "reward_model", "extra_info")
+        }
+        tokenizer = omega_conf_to_dataclass(config.actor_rollout_ref.model).tokenizer
+        manager = load_reward_manager(config, tokenizer)
+        return manager.loop.run_until_complete(manager.run_single(DataProto.from_dict(tensors, fields)))
+
+    buffer = f"{{enable:true,log:false,penalty_factor:0.5,len:{run.max_tokens - threshold}}}"
+    dapo_overrides = [
+        "reward.reward_manager.name=dapo",
+        f"+reward.reward_kwargs={{max_resp_len:{run.max_tokens},overlong_buffer_cfg:{buffer}}}",
+    ]
+    expected = float(score_response(compose_config(plain_recipe, 1, dapo_overrides))["reward_score"])
+    recipe = verl_recipes.apply_objective(plain_recipe, "ppo", RewardConfig("overlong", 0.5, threshold))
+    result = score_response(compose_config(recipe))
+    assert 0.5 < expected < 1
+    assert (result["reward_score"], result["reward_extra_info"]["acc"]) == pytest.approx((expected, 1))

@@ -9,11 +9,12 @@ from typing import Any
 import polars as pl
 
 from cotlen.errors import require
+from cotlen.rl.shaping import RewardConfig
 from cotlen.rl.verl import launcher
 from cotlen.rl.verl.recipes import VerlRecipe
 from cotlen.utils.files import write_atomically
 from cotlen.utils.paths import get_home_directory
-from cotlen.utils.serialization import compute_digest
+from cotlen.utils.serialization import compute_digest, deserialize, serialize, serialize_for_key
 from cotlen.utils.stored_files import report_damage
 
 _METRIC_COLUMNS = {
@@ -37,7 +38,8 @@ def write_job(recipe: VerlRecipe, gpu_count: int) -> Path:
         f"the {response_count} responses of a minibatch cannot be split evenly over {gpu_count} GPUs",
     )
     tables = {"train": recipe.train, "validation": recipe.validation}
-    key = compute_digest([recipe.settings, gpu_count, [table.write_json() for table in tables.values()]])
+    identity = [recipe.settings, gpu_count, [table.write_json() for table in tables.values()]]
+    key = compute_digest([*identity, serialize_for_key(recipe.reward)] if recipe.reward else identity)
     directory = get_home_directory() / "verl" / key
     settings = {
         "data.train_files": str(directory / "train.parquet"),
@@ -64,6 +66,9 @@ def write_job(recipe: VerlRecipe, gpu_count: int) -> Path:
     for name, table in tables.items():
         with write_atomically(directory / f"{name}.parquet") as temporary_path:
             table.write_parquet(temporary_path)
+    if recipe.reward:  # a file, because Hydra would interpret a function's source in an override
+        with write_atomically(directory / "reward.json") as temporary_path:
+            temporary_path.write_text(json.dumps(serialize(recipe.reward), indent=1))
     overrides = [f"{name}={_format_hydra_value(value)}" for name, value in settings.items()]
     with write_atomically(directory / "overrides.json") as temporary_path:
         temporary_path.write_text(json.dumps(overrides, indent=1))
@@ -78,6 +83,12 @@ def read_overrides(directory: Path) -> list[str]:
     path = directory / "overrides.json"
     with report_damage(path, "run the command again to rewrite it"):
         return json.loads(path.read_text())
+
+
+def read_reward(directory: Path) -> RewardConfig:
+    path = directory / "reward.json"
+    with report_damage(path, "run the command again to rewrite it"):
+        return deserialize(RewardConfig, json.loads(path.read_text()))
 
 
 def launch_job(directory: Path) -> None:

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -12,9 +12,10 @@ from cotlen import store
 from cotlen.errors import CotlenError, require
 from cotlen.rl import sandbox
 from cotlen.rl.sandbox.reward import Problem
-from cotlen.rl.settings import TaskRun
+from cotlen.rl.settings import Algorithm, TaskRun
+from cotlen.rl.shaping import RewardConfig, build_reward_function
 from cotlen.tasks import Tokens
-from cotlen.tasks.chains import build_prompts, compute_final_answers
+from cotlen.tasks.chains import compute_final_answers
 from cotlen.tasks.splits import get_held_out_questions, sample_training_questions
 from cotlen.utils.serialization import serialize
 
@@ -33,6 +34,28 @@ class VerlRecipe:
     settings: dict[str, Any]
     keep_rollouts: bool = False
     notes: list[str] = field(default_factory=list)
+    reward: RewardConfig | None = None  # None leaves verl's own reward manager in place
+
+
+def apply_objective(recipe: VerlRecipe, algorithm: Algorithm, reward: RewardConfig) -> VerlRecipe:
+    """Return `recipe` with `reward`, and with Dr. GRPO's advantages and loss if that is the `algorithm`."""
+    max_tokens = recipe.settings["data.max_response_length"]
+    build_reward_function(reward, max_tokens)  # fails here, and not in verl's workers
+    settings = dict(recipe.settings)
+    if algorithm == "dr-grpo":
+        settings |= {
+            "algorithm.norm_adv_by_std_in_grpo": False,
+            "actor_rollout_ref.actor.loss_agg_mode": "seq-mean-token-sum-norm",
+            "actor_rollout_ref.actor.loss_scale_factor": max_tokens,  # verl's default is the batch's padded length
+        }
+    if reward == RewardConfig():
+        return replace(recipe, settings=settings)
+    settings |= {
+        "reward.reward_manager.source": "importlib",
+        "reward.reward_manager.module.path": "pkg://cotlen.rl.verl.reward_plugin",
+        "reward.reward_manager.name": "ShapedRewardManager",
+    }
+    return replace(recipe, settings=settings, reward=reward)
 
 
 def _build_row(source: str, messages: dict[str, str], ground_truth: str, **extra: Any) -> dict[str, Any]:
@@ -47,8 +70,7 @@ def build_synthetic_recipe(run: TaskRun) -> VerlRecipe:
     task = run.base.task
     tuning = run.tuning
     validation = get_held_out_questions(task, run.difficulty, 100, "validation")
-    prompt_length = build_prompts(task, validation).shape[1]
-    max_new_tokens = run.base.context - prompt_length
+    max_tokens = run.max_tokens
 
     def build_table(questions: Tokens) -> pl.DataFrame:
         answers = compute_final_answers(task, questions)
@@ -58,7 +80,7 @@ def build_synthetic_recipe(run: TaskRun) -> VerlRecipe:
                 {"user": task.text(question)},
                 str(answer),
                 index=i,
-                room=max_new_tokens,
+                room=max_tokens,
                 spaces=task.spaces,
             )
             for i, (question, answer) in enumerate(zip(questions, answers, strict=True))
@@ -81,8 +103,8 @@ def build_synthetic_recipe(run: TaskRun) -> VerlRecipe:
         "algorithm.gamma": tuning.gamma,
         "algorithm.lam": tuning.gae_lambda,
         "data.train_batch_size": tuning.questions,
-        "data.max_prompt_length": prompt_length,
-        "data.max_response_length": max_new_tokens,
+        "data.max_prompt_length": run.base.context - max_tokens,
+        "data.max_response_length": max_tokens,
         **{
             f"{role}.{name}": value
             for role in ("actor_rollout_ref", "critic")
@@ -114,7 +136,8 @@ def build_synthetic_recipe(run: TaskRun) -> VerlRecipe:
     train = sample_training_questions(
         task, np.random.default_rng([run.seed, 3]), run.difficulty, question_count
     )
-    return VerlRecipe(build_table(train), build_table(validation), settings, keep_rollouts=True)
+    recipe = VerlRecipe(build_table(train), build_table(validation), settings, keep_rollouts=True)
+    return apply_objective(recipe, tuning.algorithm, tuning.reward)
 
 
 def build_leetcode_recipe(
