@@ -80,7 +80,8 @@ class TaskPolicy:
         return Rollouts(prompt_tensor, response_tensor, reward_tensor, float(correct.mean())), fractions
 
     def _decode_response(self, tokens: Tokens, is_correct: bool) -> Response:
-        text = self.task.text(tokens[tokens != self.task.ids[END]])
+        needs_text = self.run.tuning.reward.function_source is not None  # decoding would slow other runs
+        text = self.task.text(tokens[tokens != self.task.ids[END]]) if needs_text else ""
         return Response(text, is_correct, len(tokens), self.max_tokens)
 
     def compute_scores(self, batch: Rollouts) -> Scores:

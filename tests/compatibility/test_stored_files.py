@@ -29,6 +29,7 @@ def assert_weights_close(directory, expected_path, tolerance):
     assert differences.abs().mean() < tolerance
 
 
+@pytest.mark.filterwarnings("ignore::cotlen.training.stalls.StallWarning")
 def test_a_finished_run_opens_without_training(stored_run, stored_grid, empty_store):
     directory = empty_store / "runs" / RUN_KEY
     assert store.find_run(RUN_KEY[:6]) == (directory, stored_run)

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import torch
 from typer.testing import CliRunner
 
 from cotlen.cli import app
@@ -91,14 +92,16 @@ def test_a_policy_gives_the_reward_function_each_response(kind, tiny_run, tiny_m
     tuning = PolicyOptimizationConfig("grpo", reward=RewardConfig("linear", 0.5, None, source, "f"))
     if kind == "task":
         policy = TaskPolicy(TaskRun(tiny_run, 3, tuning), deepcopy(tiny_model))
-        end_token, max_tokens = tiny_run.task.ids["<END>"], 32 - 8  # the prompt is 7 tokens and <GO>
+        silent_tokens = [tiny_run.task.ids[token] for token in ("<END>", "<PAD>", " ")]
+        max_tokens = 32 - 8  # the prompt is 7 tokens and <GO>
     else:
         policy = LlmPolicy(LlmRun(tiny_llm, max_tokens=8, layers=1, tuning=tuning))
         policy.questions = [replace(question, gold="3") for question in policy.questions]
-        end_token, max_tokens = 0, 8
+        silent_tokens = [0]
+        max_tokens = 8
     batch, _ = policy.sample_rollouts(np.random.default_rng(0), 8, 8)
     token_counts = batch.mask.sum(1)
-    word_counts = token_counts - (batch.responses == end_token).sum(1)
+    word_counts = token_counts - torch.isin(batch.responses, torch.tensor(silent_tokens)).sum(1)
     correct = (batch.rewards + 0.5 * token_counts / max_tokens - word_counts) / 100
     assert correct.tolist() == pytest.approx(correct.round().tolist(), abs=1e-6)
     assert 0 < correct.mean() < 1 and batch.accuracy == pytest.approx(correct.mean().item(), abs=1e-6)
