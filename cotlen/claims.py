@@ -170,7 +170,7 @@ CLAIMS = (
         "Training on corrected mistakes costs no accuracy",
         "No loss of accuracy. The paper gives no number.",
         "06_self_correction",
-        "Is that training free of any cost in accuracy?",
+        "Is training on corrected mistakes free of any cost in accuracy?",
         wordings={
             "best accuracy with self-correction minus without it": (
                 "With self-correction, the best accuracy is {:points:higher:lower}."
@@ -198,7 +198,7 @@ CLAIMS = (
         "A small model trained on best-length chains beats a large one trained on mixed lengths",
         "6 layers score above 9, by more on harder sums.",
         "07_best_length",
-        "Can a small model trained that way beat a larger one?",
+        "Can a small model trained on best-length chains beat a larger one?",
         wordings={
             "gain in accuracy at a freely chosen length": "The small model scores {:points:above:below} the large one."
         },
@@ -210,7 +210,7 @@ CLAIMS = (
         "That gain comes from the length being the best, and not from training on one length",
         "This is the paper's explanation. It has no control with another single length.",
         "07_best_length",
-        "Does most of that gain come from the length being the best?",
+        "Does best-length training help mostly because the length is the best?",
         wordings={
             "share of the gain that training on the longest": (
                 "The share of the gain that training on the longest chains alone does not give is {:percent}."
@@ -320,7 +320,7 @@ CLAIMS = (
         "Reinforcement learning shortens chains that are too long, and lengthens ones too short",
         "Shown only from a mixed start: chains of about 5, 12 and 24 steps become chains of 5.",
         "10_rl",
-        "With that help, does reward shorten chains that are too long, and lengthen ones too short?",
+        "If the choice of length learns faster, does reward shorten long chains and lengthen short ones?",
         wordings={
             "factor by which the geometric mean length falls": "From a long start, chains become {:times} shorter.",
             "factor by which the geometric mean length rises": "From a short start, chains become {:times} longer.",
