@@ -58,6 +58,7 @@ parts:
       - file: book/manual/commands
       - file: book/manual/analyze
       - file: book/manual/budget
+      - file: book/manual/deploy
       - file: book/manual/formats
       - file: book/manual/samples
       - file: book/manual/grading

@@ -7,12 +7,15 @@ from functools import partial
 from matplotlib.figure import Figure
 
 from cotlen.analysis import sentences
+from cotlen.analysis.checkpoints import tabulate_checkpoints
 from cotlen.analysis.ordering import sort_models
 from cotlen.analysis.schema import AnalysisResult, ModelResult
 from cotlen.errors import require
 from cotlen.plots import report, style
 from cotlen.plots.budget import plot_budget_curve
+from cotlen.plots.checkpoints import plot_checkpoints
 from cotlen.plots.comparison import plot_comparison
+from cotlen.plots.frontier import plot_frontier
 from cotlen.plots.labels import BASIS_NAMES, shorten_label
 from cotlen.stats.schema import Comparison
 
@@ -32,6 +35,27 @@ def iterate_comparison_figures(comparison: Comparison | None) -> Iterator[Figure
             partial(plot_comparison, comparison),
             "Difference in accuracy against difference in length, for each model",
             "Above the baseline is more accurate, and left of it is shorter. Bars are paired intervals.",
+        )
+
+
+def iterate_checkpoint_figures(analysis: AnalysisResult) -> Iterator[FigureSpec]:
+    if (table := tabulate_checkpoints(analysis["models"])).height:
+        yield FigureSpec(
+            "checkpoints",
+            partial(plot_checkpoints, table),
+            "Accuracy and mean length against training step",
+            "Each checkpoint on its own questions, with the step from its name. Bands are 95% intervals.",
+        )
+
+
+def iterate_frontier_figures(analysis: AnalysisResult) -> Iterator[FigureSpec]:
+    if frontier := analysis["frontier"]:
+        yield FigureSpec(
+            "frontier",
+            partial(plot_frontier, frontier, [model["model"] for model in sort_models(analysis["models"])]),
+            "Accuracy of each policy against its tokens and against its latency",
+            f"Each model, budget and vote on the same {frontier['questions']:,} questions. Tokens include those of "
+            "cancelled samples. Latency assumes that samples which start together decode at one speed.",
         )
 
 
@@ -114,16 +138,24 @@ def iterate_model_figures(model: ModelResult) -> Iterator[FigureSpec]:
         )
 
 
+def iterate_overview_figures(analysis: AnalysisResult) -> Iterator[FigureSpec]:
+    """Yield the figures that belong to no single model."""
+    yield from iterate_comparison_figures(analysis["comparison"])
+    yield from iterate_checkpoint_figures(analysis)
+    yield from iterate_frontier_figures(analysis)
+
+
 def draw_figure(analysis: AnalysisResult, kind: str | None, model_name: str | None) -> Figure:
     """Draw the first figure of `analysis` that has `kind` and belongs to `model_name`. None matches any."""
     names = [model["model"] for model in analysis["models"]]
     require(
         model_name in (None, *names), f"there is no model {model_name!r}; the models are {', '.join(names)}"
     )
-    comparison = analysis["comparison"] if model_name is None else None
-    specs: list[tuple[str | None, FigureSpec]] = [
-        (None, spec) for spec in iterate_comparison_figures(comparison)
-    ]
+    specs: list[tuple[str | None, FigureSpec]] = []
+    if model_name is None:
+        specs = [
+            (None, spec) for spec in iterate_overview_figures(analysis) if kind or spec.kind == "comparison"
+        ]
     for model in sort_models(analysis["models"]):
         if model_name in (None, model["model"]):
             specs += [(model["model"], spec) for spec in iterate_model_figures(model)]

@@ -5,6 +5,7 @@ from typing import Any
 
 import polars as pl
 
+from cotlen.analysis.checkpoints import tabulate_checkpoints
 from cotlen.analysis.ordering import sort_models
 from cotlen.analysis.schema import AnalysisResult, ModelResult
 from cotlen.errors import require
@@ -66,6 +67,11 @@ def _list_vote_points(model: ModelResult) -> list[Record]:
     return [{"vote": name, **point} for name, curve in model["votes"]["curves"].items() for point in curve]
 
 
+def _list_difficulty_points(model: ModelResult) -> list[Record]:
+    result = model["paper"]["difficulty"]
+    return [*pl.DataFrame(dict(result["points"])).to_dicts()] if result else []
+
+
 _MODEL_RECORDS: dict[str, Callable[[ModelResult], Iterable[Record]]] = {
     "budget": lambda model: model["budget"]["curve"] if model["budget"] else [],
     "length": lambda model: model["observed"]["curve"],
@@ -73,8 +79,10 @@ _MODEL_RECORDS: dict[str, Callable[[ModelResult], Iterable[Record]]] = {
     "votes": _list_vote_points,
     "pass_at_k": lambda model: model["pass_at_k"],
     "by": _list_groups,
+    "paper_bins": lambda model: model["paper"]["pooled"]["bins"],
+    "paper_difficulty": _list_difficulty_points,
 }
-FRAME_KINDS = ("models", "comparison", *_MODEL_RECORDS)
+FRAME_KINDS = ("models", "comparison", "frontier", "checkpoints", *_MODEL_RECORDS)
 
 
 def build_frame(analysis: AnalysisResult, kind: str) -> pl.DataFrame:
@@ -83,6 +91,10 @@ def build_frame(analysis: AnalysisResult, kind: str) -> pl.DataFrame:
     records: list[Record] = []
     if kind == "models":
         records = [_summarize_model(model) for model in sort_models(analysis["models"])]
+    elif kind == "frontier":
+        records = list(analysis["frontier"]["policies"]) if analysis["frontier"] else []
+    elif kind == "checkpoints":
+        records = list(tabulate_checkpoints(analysis["models"]).to_dicts())
     elif kind != "comparison":
         models = [model for model in sort_models(analysis["models"]) if not model["grading"]["failure"]]
         records = [

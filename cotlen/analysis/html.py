@@ -10,7 +10,8 @@ from pathlib import Path
 import matplotlib as mpl
 
 from cotlen.analysis import figures, sentences, tables
-from cotlen.analysis.markup import render_definitions, render_table, render_tag
+from cotlen.analysis.frontier.sentences import has_alternatives
+from cotlen.analysis.markup import render_code, render_definitions, render_frontier, render_table, render_tag
 from cotlen.analysis.ordering import sort_models
 from cotlen.analysis.schema import AnalysisResult, ModelResult
 from cotlen.errors import require
@@ -39,6 +40,7 @@ dd, figure { margin: 0; }
 .comparison figure { flex: 0 1 30rem; }
 .comparison .table { max-height: 30rem; }
 img { width: 100%; }
+pre { overflow-x: auto; font-size: .875rem; }
 figcaption, table { font-size: .875rem; }
 .table { overflow-x: auto; margin: .8rem 0; }
 table { border-collapse: collapse; font-variant-numeric: tabular-nums; }
@@ -81,11 +83,12 @@ def save_report(analysis: AnalysisResult, path: Path) -> None:
 
 def render_report(analysis: AnalysisResult) -> str:
     models = sort_models(analysis["models"])
+    provenance = analysis["provenance"]
     parts = [
         _HEAD,
         render_tag(
             "p",
-            f"Intervals are 95%, over questions. Made by cotlen analyze with seed {analysis['seed']}.",
+            f"Intervals are 95%, over questions. Made by cotlen {provenance['version']} with seed {analysis['seed']}.",
             "quiet",
         ),
     ]
@@ -96,12 +99,20 @@ def render_report(analysis: AnalysisResult) -> str:
         parts.append(render_tag("p", f"Only the first {MAX_PLOTTED_MODELS} models have plots.", "quiet"))
     if comparison := analysis["comparison"]:
         parts += ["<section>", *_render_comparison(comparison), "</section>"]
+    for spec in figures.iterate_checkpoint_figures(analysis):
+        parts += ["<section>", render_tag("h2", "Checkpoints"), _render_figure(spec), "</section>"]
+    if (frontier := analysis["frontier"]) and has_alternatives(frontier):
+        images = map(_render_figure, figures.iterate_frontier_figures(analysis))
+        parts += ["<section>", render_tag("h2", "Frontier"), *images, render_frontier(frontier), "</section>"]
     for index, model in enumerate(models):
         parts += [
             f'<section id="model-{index}">',
             *_render_section(model, index < MAX_PLOTTED_MODELS),
             "</section>",
         ]
+    if inputs := provenance["inputs"]:
+        digests = render_table([["File", "SHA-256"], *([file["path"], file["sha256"]] for file in inputs)])
+        parts.append(f"<section><details><summary>Input files</summary>{digests}</details></section>")
     return "\n".join([*parts, "</body></html>\n"])
 
 
@@ -137,3 +148,4 @@ def _render_section(model: ModelResult, include_figures: bool) -> Iterator[str]:
     details = map(render_table, tables.iterate_detail_tables(model))
     yield "<details><summary>Tables</summary>" + "\n".join(details) + "</details>"
     yield from (render_tag("p", line) for line in sentences.list_setting_lines(model))
+    yield render_code(model["vote_code"])

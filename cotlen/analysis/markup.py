@@ -3,7 +3,9 @@
 from collections.abc import Iterable
 from html import escape
 
+from cotlen.analysis.frontier import sentences
 from cotlen.plots.labels import escape_control_characters
+from cotlen.vote.frontier_schema import Frontier
 
 
 def render_tag(name: str, text: str, css_class: str = "") -> str:
@@ -26,3 +28,17 @@ def render_table(rows: list[list[str]], link_models: bool = False) -> str:
 
 def render_definitions(pairs: Iterable[tuple[str, str]]) -> str:
     return "<dl>" + "".join(render_tag("dt", name) + render_tag("dd", text) for name, text in pairs) + "</dl>"
+
+
+def render_code(lines: list[str]) -> str:
+    return "<pre>" + "\n".join(render_tag("code", line) for line in lines) + "</pre>" if lines else ""
+
+
+def render_frontier(frontier: Frontier) -> str:
+    choice = frontier["choice"]
+    return (
+        render_tag("p", sentences.describe_frontier(frontier))
+        + render_table(sentences.tabulate_frontier(frontier))
+        + render_tag("p", sentences.describe_choice(frontier), "verdict" if choice else "quiet")
+        + render_code(choice["code"] if choice else [])
+    )

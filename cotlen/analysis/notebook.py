@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 
 from cotlen.analysis import sentences, tables
-from cotlen.analysis.markup import render_definitions, render_table, render_tag
+from cotlen.analysis.frontier.sentences import has_alternatives
+from cotlen.analysis.markup import render_code, render_definitions, render_frontier, render_table, render_tag
 from cotlen.analysis.ordering import sort_models
 from cotlen.analysis.schema import AnalysisResult, ModelResult
 
@@ -33,6 +34,7 @@ def _render_model(model: ModelResult) -> Iterator[str]:
     if model["by"]:
         yield render_table(tables.tabulate_groups(model["by"], model["unit"]))
     yield from (render_tag("p", line) for line in sentences.list_setting_lines(model))
+    yield render_code(model["vote_code"])
 
 
 def render_fragment(analysis: AnalysisResult) -> str:
@@ -48,5 +50,7 @@ def render_fragment(analysis: AnalysisResult) -> str:
     for model in models:
         opening_tag = "<details open>" if len(models) == 1 else "<details>"
         parts += [opening_tag, render_tag("summary", model["model"]), *_render_model(model), "</details>"]
+    if (frontier := analysis["frontier"]) and has_alternatives(frontier):
+        parts.append(render_frontier(frontier))
     parts += [render_tag("p", f"Note: {note}", "quiet") for note in sentences.list_notes(analysis)]
     return f'<div class="{_CLASSES}">{_STYLE}{"".join(parts)}</div>'

@@ -1,6 +1,7 @@
 """`cotlen.analyze`: from samples to a verdict on length and a recommended vote."""
 
 import math
+from collections.abc import Iterator
 from typing import Any
 
 from cotlen.analysis import sentences
@@ -8,7 +9,10 @@ from cotlen.analysis.accuracy import compute_mean_tokens, estimate_accuracy_inte
 from cotlen.analysis.advice import recommend_votes
 from cotlen.analysis.budget import decide_budget
 from cotlen.analysis.comparison import compare_models
+from cotlen.analysis.frontier.code import build_recommended_code
+from cotlen.analysis.frontier.summary import compute_frontier, validate_limits
 from cotlen.analysis.groups import resolve_group_column, summarize_groups
+from cotlen.analysis.provenance import compute_provenance, list_source_files
 from cotlen.analysis.result import Analysis
 from cotlen.analysis.schema import GroupedResults, ModelResult
 from cotlen.analysis.verdict import decide_verdict
@@ -22,6 +26,8 @@ def analyze(
     source: Any,
     *,
     tolerance: float = 1,
+    max_cost: float | None = None,
+    max_latency: float | None = None,
     by: str | None = None,
     baseline: str | None = None,
     bin_width: float | None = None,
@@ -34,6 +40,8 @@ def analyze(
     Args:
         source: Files, directories, a Polars or pandas DataFrame, or a list of records.
         tolerance: The accuracy that the recommended budget or vote may lose, in percentage points.
+        max_cost: Choose the most accurate policy that generates at most this many tokens a question.
+        max_latency: The same for the tokens that are generated in sequence. Both limits are on means.
         by: A field of ``source``. Each of its values gets its own accuracy, length, shape and budget.
         baseline: The model that the others are compared with. The default is the first in natural order.
         bin_width: The width of the length bins. By default the bins adapt to the data.
@@ -52,6 +60,8 @@ def analyze(
     require(0 <= tolerance < 100, f"the tolerance is in points, from 0 to below 100, not {tolerance}")
     require(bin_width is None or 0 < bin_width < math.inf, f"the bin width must be positive, not {bin_width}")
     require(isinstance(seed, int) and seed >= 0, f"the seed must be a whole number from 0, not {seed!r}")
+    validate_limits(max_cost, max_latency)
+    source = list(source) if isinstance(source, Iterator) else source
     samples = read_samples(source, **reader_options)
     model_count = samples.table["model"].n_unique()
     require(
@@ -98,9 +108,16 @@ def analyze(
                 "mean_tokens": compute_mean_tokens(table),
                 "by": grouped,
                 "votes": votes[name],
+                "vote_code": [],
             }
         )
+        models[-1]["vote_code"] = build_recommended_code(models[-1], table)
     comparison = None if baseline in ungraded_models else compare_models(graded_tables, baseline)
+    unpaired = comparison["unpaired"] if comparison else []
+    frontier = compute_frontier(graded_tables, models, unpaired, max_cost, max_latency, seed)
+    provenance = compute_provenance(
+        [*list_source_files(source), *map(reader_options.get, ("gold_file", "tokenizer"))]
+    )
     notes = list(samples.notes)
     if randomized and not all(model["causal"] for model in models):
         notes.append(
@@ -109,4 +126,4 @@ def analyze(
         )
     if baseline in ungraded_models:
         notes.append(f"No models are compared, because grading failed for the baseline, {baseline}.")
-    return Analysis(models, overall_gains, notes, seed, samples.table, comparison)
+    return Analysis(models, overall_gains, notes, seed, samples.table, provenance, comparison, frontier)

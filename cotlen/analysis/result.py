@@ -10,10 +10,12 @@ import polars as pl
 from cotlen.analysis.frames import build_frame
 from cotlen.analysis.notebook import render_fragment
 from cotlen.analysis.ordering import sort_models
+from cotlen.analysis.provenance import Provenance
 from cotlen.analysis.schema import AnalysisResult, ModelResult
 from cotlen.analysis.sentences import describe_decision, explain_missing_budgets
 from cotlen.plots.labels import escape_control_characters
 from cotlen.stats.schema import Comparison, EstimateSummary
+from cotlen.vote.frontier_schema import Frontier
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -30,7 +32,9 @@ class Analysis:
         notes: Messages about skipped input and inferred roles.
         seed: The seed of the splits and draws.
         samples: The graded sample table, with the source's extra columns.
+        provenance: The version of cotlen, and the SHA-256 of each input file.
         comparison: Each model's paired differences from the baseline, or None for under two graded models.
+        frontier: Every policy's accuracy, tokens and latency, or None without token counts.
     """
 
     models: list[ModelResult]
@@ -38,7 +42,9 @@ class Analysis:
     notes: list[str]
     seed: int
     samples: pl.DataFrame = field(compare=False)
+    provenance: Provenance = field(compare=False)
     comparison: Comparison | None = None
+    frontier: Frontier | None = None
 
     def to_dict(self) -> AnalysisResult:
         """Return the content of ``cotlen analyze --json``."""
@@ -46,6 +52,8 @@ class Analysis:
             "models": self.models,
             "comparison": self.comparison,
             "held_out_votes": self.held_out_votes,
+            "frontier": self.frontier,
+            "provenance": self.provenance,
             "notes": self.notes,
             "seed": self.seed,
         }
@@ -60,6 +68,7 @@ class Analysis:
         Args:
             kind: ``models`` or ``comparison`` for one row per model. ``budget``, ``length``, ``assigned``,
                 ``votes`` or ``pass_at_k`` for one row per point of that curve. ``by`` for one row per group.
+                ``frontier``, ``checkpoints``, ``paper_bins`` or ``paper_difficulty`` for that figure's points.
 
         Raises:
             CotlenError: If the analysis has no such table.
@@ -70,9 +79,9 @@ class Analysis:
         """Return one of the report's figures as a matplotlib figure.
 
         Args:
-            kind: ``comparison``, ``budget``, ``length``, ``assigned``, ``votes``, ``vote_gains``, ``paper_bins``
-                or ``paper_difficulty``. The default is the comparison of several models, or one model's first
-                figure, which is the budget curve if there is one.
+            kind: ``comparison``, ``frontier``, ``checkpoints``, ``budget``, ``length``, ``assigned``, ``votes``,
+                ``vote_gains``, ``paper_bins`` or ``paper_difficulty``. The default is the comparison of several
+                models, or one model's first figure, which is the budget curve if there is one.
             model: The name of the model to draw. The default is the first that has the figure.
 
         Raises:
@@ -91,6 +100,16 @@ class Analysis:
         from cotlen.analysis import html  # deferred, because matplotlib is slow to import
 
         html.save_report(self.to_dict(), Path(path))
+
+    def save_figures(self, directory: str | Path) -> None:
+        """Write each figure as a PDF with embedded TrueType fonts, beside its data as CSV.
+
+        Args:
+            directory: It must hold no PDF or CSV files but those of an earlier export.
+        """
+        from cotlen.analysis import export  # deferred, because matplotlib is slow to import
+
+        export.save_figures(self.to_dict(), Path(directory))
 
     def _repr_html_(self) -> str:
         return render_fragment(self.to_dict())

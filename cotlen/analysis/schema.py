@@ -2,6 +2,7 @@
 
 from typing import TypedDict
 
+from cotlen.analysis.provenance import Provenance
 from cotlen.stats.budget_schema import BudgetSummary
 from cotlen.stats.schema import (
     AssignedEffect,
@@ -12,6 +13,7 @@ from cotlen.stats.schema import (
     Shape,
     ShapeResult,
 )
+from cotlen.vote.frontier_schema import Frontier
 from cotlen.vote.schema import VoteComparison
 
 
@@ -52,11 +54,14 @@ class ModelResult(ModelVerdict):
     mean_tokens: float | None
     by: GroupedResults | None
     votes: VoteComparison
+    vote_code: list[str]  # lines of Python that run the recommended vote; empty for majority
 
 
 class AnalysisResult(TypedDict):
     models: list[ModelResult]
     comparison: Comparison | None  # None for under two graded models
     held_out_votes: dict[str, EstimateSummary]  # each vote's gain over majority, over all models
+    frontier: Frontier | None  # None without token counts
+    provenance: Provenance
     notes: list[str]
     seed: int

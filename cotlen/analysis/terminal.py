@@ -10,6 +10,7 @@ from rich.text import Text
 
 from cotlen.analysis import sentences, tables
 from cotlen.analysis.budget import tabulate_budget
+from cotlen.analysis.frontier import sentences as frontier_sentences
 from cotlen.analysis.ordering import sort_models
 from cotlen.analysis.result import Analysis
 from cotlen.plots.labels import escape_control_characters
@@ -55,7 +56,7 @@ def print_analysis(analysis: Analysis) -> None:
             console.print("", _create_table(tables.tabulate_assigned(model)))
         if model["by"]:
             console.print("", _create_table(tables.tabulate_groups(model["by"], model["unit"])))
-        if lines := sentences.list_setting_lines(model):
+        if lines := sentences.list_setting_lines(model) + model["vote_code"]:
             console.print()
         for line in lines:
             console.print(_create_text(line), soft_wrap=True)
@@ -68,3 +69,10 @@ def print_analysis(analysis: Analysis) -> None:
             console.print(_create_table(tables.tabulate_comparison(comparison)), "")
     for note in sentences.list_notes(analysis.to_dict()):
         console.print(_create_text(f"Note: {note}"), soft_wrap=True)
+    if (frontier := analysis.frontier) and frontier_sentences.has_alternatives(frontier):
+        console.print(_create_text("Frontier", "bold cyan"))
+        console.print(_create_text(frontier_sentences.describe_frontier(frontier)))
+        console.print(_create_table(frontier_sentences.tabulate_frontier(frontier)))
+        console.print(_create_text(frontier_sentences.describe_choice(frontier), "bold"))
+        for line in frontier["choice"]["code"] if frontier["choice"] else []:
+            console.print(_create_text(line), soft_wrap=True)

@@ -42,6 +42,18 @@ def analyze(
         ),
     ] = None,
     no_report: Annotated[bool, typer.Option("--no-report", help="Write no HTML report.")] = False,
+    figures: Annotated[
+        Path | None,
+        typer.Option(help="Write each figure here as a PDF, beside its data as CSV.", metavar="DIRECTORY"),
+    ] = None,
+    max_cost: Annotated[
+        float | None,
+        typer.Option(help="Choose the best policy within this many tokens a question.", metavar="TOKENS"),
+    ] = None,
+    max_latency: Annotated[
+        float | None,
+        typer.Option(help="Choose the best policy within this many sequential tokens.", metavar="TOKENS"),
+    ] = None,
     tolerance: Annotated[
         float,
         typer.Option(help="The accuracy that a budget or a vote may lose, in points.", metavar="POINTS"),
@@ -104,15 +116,17 @@ def analyze(
     ] = get_lazy_default("cotlen:analyze", "seed"),
 ) -> None:
     """Recommend a token budget and a vote, test whether a model overthinks, and compare models."""
-    from cotlen.analysis import html, pipeline, terminal
+    from cotlen.analysis import export, html, pipeline, terminal
     from cotlen.data.readers.fields import FieldError
 
     require(not (report and no_report), "--report and --no-report contradict each other; give one")
-    output_options = {"json": as_json, "report": report, "no_report": no_report}
+    output_options = {"json": as_json, "report": report, "no_report": no_report, "figures": figures}
     if report is None and not (no_report or as_json):
         report = Path("cotlen-report.html")
     if report:
         html.validate_report_path(report)
+    if figures:
+        export.validate_directory(figures)
     options: dict[str, Any] = {
         "question": question,
         "response": response,
@@ -130,6 +144,8 @@ def analyze(
         "kind": kind,
         "tokenizer": tokenizer,
         "tolerance": tolerance,
+        "max_cost": max_cost,
+        "max_latency": max_latency,
         "by": by,
         "baseline": baseline,
         "bin_width": bin_width,
@@ -147,6 +163,8 @@ def analyze(
         raise CotlenError(f"{error.args[0]}. Try: {command}") from None
     if report:  # first, so that a pipe that closes early does not lose it
         result.save_html(report)
+    if figures:
+        result.save_figures(figures)
     if as_json:
         print(result.to_json())
     else:

@@ -16,7 +16,7 @@ MAX_LEGEND_MODELS = 10  # more are identified by a color bar
 _COLOR_BAR_TICK_COUNT = 6
 
 
-def _abbreviate_names(names: list[str]) -> list[str]:
+def abbreviate_names(names: list[str]) -> list[str]:
     """Return labels for `names` without the leading and trailing path components that all of them share."""
     paths = [name.split("/") for name in names]
     for index in (0, -1):
@@ -39,7 +39,7 @@ def plot_comparison(comparison: Comparison) -> Figure:
     Colors follow the order of the models. A model without a comparable length is a horizontal line.
     """
     rows = comparison["differences"]
-    baseline, *names = _abbreviate_names([comparison["baseline"], *(row["model"] for row in rows)])
+    baseline, *names = abbreviate_names([comparison["baseline"], *(row["model"] for row in rows)])
     styles = style.get_ordered_styles(len(rows))
     has_legend = len(rows) <= MAX_LEGEND_MODELS
     fig, ax = style.create_figure()

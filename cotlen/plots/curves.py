@@ -62,7 +62,7 @@ def draw_paper_difficulty(ax: Axes, result: PaperDifficulty) -> None:
     plot_with_interval(ax, x, line, band["low"], band["high"], marker="", color="C3", label="Line and t band")
 
 
-def _get_vote_style(name: str) -> dict[str, Any]:
+def get_vote_style(name: str) -> dict[str, Any]:
     index = list(VOTES).index(name)
     return {
         "color": _VOTE_COLORS[index % len(_VOTE_COLORS)],
@@ -76,7 +76,7 @@ def draw_vote_gains(ax: Axes, curves: Mapping[str, Sequence[VotePoint]]) -> None
     """Draw each vote's paired gain over majority, in percentage points, against the sample count."""
     sample_counts = [point["samples"] for point in curves["majority"]]
     for name, curve in curves.items():
-        _draw_estimates(ax, sample_counts, [point["gain"] for point in curve], 100, **_get_vote_style(name))
+        _draw_estimates(ax, sample_counts, [point["gain"] for point in curve], 100, **get_vote_style(name))
     set_log_ticks(ax, sample_counts)
 
 
@@ -87,4 +87,4 @@ def draw_vote_accuracies(ax: Axes, curves: Mapping[str, Sequence[VotePoint]]) ->
         length_spent = [point["length_spent"] for point in curve]
         accuracy = [point["accuracy"]["estimate"] for point in curve]
         low, high = np.array([point["gain"]["interval"] for point in curve]).T + majority_accuracy
-        plot_with_interval(ax, length_spent, accuracy, low, high, **_get_vote_style(name))
+        plot_with_interval(ax, length_spent, accuracy, low, high, **get_vote_style(name))

@@ -24,7 +24,7 @@ SizedVote = tuple[Callable[[Ballots], VoteOutcome | None], int]  # a vote's func
 
 @dataclass(frozen=True)
 class ReplayScores:
-    """Means over draws: (votes, questions), in the order of `get_question_indices`."""
+    """Means over draws: (votes, questions) in the order of `get_question_indices`. NaN if an input is missing."""
 
     accuracy: Array
     length_spent: Array
@@ -85,12 +85,12 @@ def replay_votes(table: pl.DataFrame, votes: Sequence[SizedVote], draw_count: in
                 rng=rng,
             )
             for index, (apply_vote, vote_size) in enumerate(votes):
-                if vote_size == size:
-                    outcome = apply_vote(ballots)
-                    assert outcome is not None, "table lacks an input of this vote"
+                if vote_size == size and (outcome := apply_vote(ballots)):
                     latency = ballots.lengths.max(1) if outcome.latency is None else outcome.latency
                     values = np.array([outcome.correct, outcome.length_spent, latency])
                     totals[:, index] += values.reshape(3, -1, totals.shape[2]).sum(1)
+                elif vote_size == size:
+                    totals[:, index] = np.nan
     return ReplayScores(*totals / draw_count)
 
 
