@@ -33,6 +33,8 @@ def estimate_pass_curve(table: pl.DataFrame) -> list[PassAtK]:
 def get_token_counts(table: pl.DataFrame) -> pl.Series | None:
     """Return each sample's token count, or None if under `MIN_TOKEN_COVERAGE` of the samples have one."""
     tokens = table["length"] if table["unit"][0] == "tokens" else table.get_column("tokens", default=None)
+    if table["unit"][0] == "tokens" and "length_unknown" in table:
+        tokens = table["length"].set(table["length_unknown"], None)
     if tokens is None or tokens.count() < MIN_TOKEN_COVERAGE * table.height:
         return None
     return tokens.cast(pl.Float64)

@@ -1,5 +1,8 @@
 """The source of one model's grades, and whether they can support a verdict."""
 
+from collections.abc import Mapping
+from typing import Any
+
 import numpy as np
 import polars as pl
 
@@ -12,6 +15,17 @@ MAX_LENIENT_DISAGREEMENT_FRACTION = 0.3  # the same, where cotlen only accepts m
 MAX_DISPUTED_FRACTION = 0.5  # of those that either graded correct; this detects failures at low accuracy
 MIN_DISAGREEMENTS = 10
 MIN_ALL_WRONG_COUNT = 100
+
+
+def resolve_regrade(reader_options: Mapping[str, Any]) -> bool | None:
+    """Return True if the options choose cotlen's grades over the file's, False for the reverse, or else None."""
+    if (
+        reader_options.get("regrade") is None
+        and reader_options.get("correct")
+        and not reader_options.get("gold")
+    ):
+        return False
+    return reader_options.get("regrade")
 
 
 def summarize_grading(table: pl.DataFrame) -> Grading:
@@ -29,14 +43,20 @@ def summarize_grading(table: pl.DataFrame) -> Grading:
     }
 
 
-def explain_grading_failure(table: pl.DataFrame, assigned_column: str | None) -> str | None:
-    """Return why cotlen's grades in `table` are unusable and which flag helps, or None if they are usable.
+def explain_grading_failure(
+    table: pl.DataFrame, assigned_column: str | None, regrade: bool | None
+) -> str | None:
+    """Return why the grades in `table` are unusable and which flag helps, or None if they are usable.
 
     Truncated responses are no evidence against the grader. Neither are answers that are missing only at some
-    values of `assigned_column`, such as a small budget.
+    values of `assigned_column`, such as a small budget. A `regrade` that is not None settles any disagreement.
     """
+    if regrade is False:
+        return None
     finished = table.with_columns(no_answer=find_missing_answers(table))
     finished = finished.filter(get_column(table, "truncated") != 1)
+    if not regrade and (get_column(table, "file_correct") == get_column(table, "correct")).all():
+        finished = finished.filter(~pl.col("no_answer"))  # the file's grades need no answer
     groups = finished.partition_by(assigned_column) if assigned_column else [finished]
     if all(group["no_answer"].sum() > MAX_UNANSWERED_FRACTION * group.height for group in groups) and groups:
         return (
@@ -45,7 +65,7 @@ def explain_grading_failure(table: pl.DataFrame, assigned_column: str | None) ->
             "or check --response and --kind"
         )
     grading = summarize_grading(finished)
-    if finished.height >= MIN_ALL_WRONG_COUNT and not (grading["compared"] or table["correct"].any()):
+    if finished.height >= MIN_ALL_WRONG_COUNT and not ("file_correct" in table or table["correct"].any()):
         return (
             f"none of {finished.height:,} finished responses matches its gold answer; "
             "check --gold, --response, --answer and --kind"
@@ -54,12 +74,17 @@ def explain_grading_failure(table: pl.DataFrame, assigned_column: str | None) ->
     is_lenient = grading["only_cotlen_right"] >= 0.9 * disagreements
     max_fraction = MAX_LENIENT_DISAGREEMENT_FRACTION if is_lenient else MAX_DISAGREEMENT_FRACTION
     both_correct = (get_column(finished, "our_correct") + get_column(finished, "file_correct") == 2).sum()
-    if disagreements >= MIN_DISAGREEMENTS and (
-        disagreements > max_fraction * grading["compared"]
-        or disagreements > MAX_DISPUTED_FRACTION * (disagreements + both_correct)
+    if (
+        not regrade
+        and disagreements >= MIN_DISAGREEMENTS
+        and (
+            disagreements > max_fraction * grading["compared"]
+            or disagreements > MAX_DISPUTED_FRACTION * (disagreements + both_correct)
+        )
     ):
         return (
             f"cotlen's grades and the file's disagree on {disagreements:,} of {grading['compared']:,} "
-            "finished responses; use the file's grades with --correct FIELD, or check --gold and --kind"
+            "finished responses; keep the file's with --no-regrade (or --correct FIELD), use cotlen's with "
+            "--regrade, or check --gold and --kind"
         )
     return None

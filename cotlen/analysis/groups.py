@@ -14,7 +14,7 @@ from cotlen.analysis.observed import estimate_association
 from cotlen.analysis.ordering import get_natural_key
 from cotlen.analysis.schema import GroupResult
 from cotlen.analysis.shape import get_column
-from cotlen.data.readers.fields import USUAL, get_role_names, normalize_name
+from cotlen.data.readers.fields import DEFAULT_FIELD_NAMES, get_role_names, normalize_name
 from cotlen.data.samples import QUESTION
 from cotlen.errors import require
 from cotlen.stats.schema import ShapeResult
@@ -34,7 +34,7 @@ def resolve_group_column(table: pl.DataFrame, field: str, reader_options: Mappin
         *(role for role, name in reader_options.items() if isinstance(name, str) and name == field),
         *(name for name in columns if normalize_name(name) == key),
         *(name for name in columns if normalize_name(name.rpartition(".")[2]) == key),
-        *(_ROLE_COLUMNS.get(role, role) for role in USUAL if key in get_role_names(role)),
+        *(_ROLE_COLUMNS.get(role, role) for role in DEFAULT_FIELD_NAMES if key in get_role_names(role)),
     ]
     matches = [name for name in candidates if name in columns]
     require(

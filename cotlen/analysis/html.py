@@ -10,6 +10,7 @@ from pathlib import Path
 import matplotlib as mpl
 
 from cotlen.analysis import figures, sentences, tables
+from cotlen.analysis.field_mappings import describe_mappings
 from cotlen.analysis.frontier.sentences import has_alternatives
 from cotlen.analysis.markup import render_code, render_definitions, render_frontier, render_table, render_tag
 from cotlen.analysis.ordering import sort_models
@@ -94,6 +95,7 @@ def render_report(analysis: AnalysisResult) -> str:
     ]
     if len(models) > 1:
         parts.append(render_table(tables.tabulate_models(models), link_models=True))
+    parts += [render_tag("p", line, "quiet") for line in describe_mappings(analysis["field_mappings"])]
     parts += [render_tag("p", f"Note: {note}", "quiet") for note in sentences.list_notes(analysis)]
     if len(models) > MAX_PLOTTED_MODELS:
         parts.append(render_tag("p", f"Only the first {MAX_PLOTTED_MODELS} models have plots.", "quiet"))

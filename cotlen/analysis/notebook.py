@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from cotlen.analysis import sentences, tables
+from cotlen.analysis.field_mappings import describe_mappings
 from cotlen.analysis.frontier.sentences import has_alternatives
 from cotlen.analysis.markup import render_code, render_definitions, render_frontier, render_table, render_tag
 from cotlen.analysis.ordering import sort_models
@@ -52,5 +53,6 @@ def render_fragment(analysis: AnalysisResult) -> str:
         parts += [opening_tag, render_tag("summary", model["model"]), *_render_model(model), "</details>"]
     if (frontier := analysis["frontier"]) and has_alternatives(frontier):
         parts.append(render_frontier(frontier))
+    parts += [render_tag("p", line, "quiet") for line in describe_mappings(analysis["field_mappings"])]
     parts += [render_tag("p", f"Note: {note}", "quiet") for note in sentences.list_notes(analysis)]
     return f'<div class="{_CLASSES}">{_STYLE}{"".join(parts)}</div>'

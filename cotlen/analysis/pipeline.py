@@ -2,20 +2,23 @@
 
 import math
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 from cotlen.analysis import sentences
 from cotlen.analysis.accuracy import compute_mean_tokens, estimate_accuracy_interval, estimate_pass_curve
 from cotlen.analysis.advice import recommend_votes
-from cotlen.analysis.budget import decide_budget
 from cotlen.analysis.comparison import compare_models
+from cotlen.analysis.field_mappings import summarize_mappings
 from cotlen.analysis.frontier.code import build_recommended_code
 from cotlen.analysis.frontier.summary import compute_frontier, validate_limits
+from cotlen.analysis.grades import resolve_regrade
 from cotlen.analysis.groups import resolve_group_column, summarize_groups
 from cotlen.analysis.provenance import compute_provenance, list_source_files
 from cotlen.analysis.result import Analysis
 from cotlen.analysis.schema import GroupedResults, ModelResult
 from cotlen.analysis.verdict import decide_verdict
+from cotlen.analysis.withholding import decide_unsuspected_budget, withhold_verdict
 from cotlen.data.samples import read_samples
 from cotlen.errors import require
 
@@ -74,11 +77,11 @@ def analyze(
         f"--baseline: there is no model {baseline!r}; the models are {', '.join(tables)}",
     )
     group_column = None if by is None else resolve_group_column(samples.table, by, reader_options)
-    use_file_grades = bool(reader_options.get("correct") and not reader_options.get("gold"))
-    results = {
-        name: decide_verdict(table, bin_width, randomized, seed, use_file_grades)
-        for name, table in tables.items()
-    }
+    regrade = resolve_regrade(reader_options)
+    decide = partial(decide_verdict, bin_width=bin_width, randomized=randomized, seed=seed, regrade=regrade)
+    results = {name: decide(table) for name, table in tables.items()}
+    for model in results.values():
+        withhold_verdict(model, samples.suspicions, decide)
     graded_tables = {name: table for name, table in tables.items() if not results[name]["grading"]["failure"]}
     ungraded_models = [name for name in tables if name not in graded_tables]
     votes, overall_gains = recommend_votes(samples, ungraded_models, tolerance / 100, seed)
@@ -89,7 +92,11 @@ def analyze(
             model["requested"]["verdict"] = sentences.describe_requested_verdict(model["requested"], model)
         table, is_graded = tables[name], name in graded_tables
         failed = samples.failed_requests.filter(model=name)
-        budget, reason = decide_budget(table, tolerance / 100, seed, failed) if is_graded else (None, None)
+        budget, reason = None, None
+        if is_graded:
+            budget, reason = decide_unsuspected_budget(
+                table, tolerance / 100, seed, failed, samples.suspicions
+            )
         grouped: GroupedResults | None = None
         if by and group_column and is_graded:
             grouped = {
@@ -126,4 +133,7 @@ def analyze(
         )
     if baseline in ungraded_models:
         notes.append(f"No models are compared, because grading failed for the baseline, {baseline}.")
-    return Analysis(models, overall_gains, notes, seed, samples.table, provenance, comparison, frontier)
+    mappings = summarize_mappings(samples.mappings)
+    return Analysis(
+        models, overall_gains, notes, seed, samples.table, provenance, comparison, frontier, mappings
+    )

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import polars as pl
 
+from cotlen.analysis.field_mappings import MappingSummary
 from cotlen.analysis.frames import build_frame
 from cotlen.analysis.notebook import render_fragment
 from cotlen.analysis.ordering import sort_models
@@ -29,12 +30,13 @@ class Analysis:
         models: One dictionary per model, as under ``models`` in the JSON. ``cotlen.analysis.schema`` declares
             the keys.
         held_out_votes: Each vote's gain over majority, over all models.
-        notes: Messages about skipped input and inferred roles.
+        notes: Messages about skipped input and suspect rows.
         seed: The seed of the splits and draws.
         samples: The graded sample table, with the source's extra columns.
         provenance: The version of cotlen, and the SHA-256 of each input file.
         comparison: Each model's paired differences from the baseline, or None for under two graded models.
         frontier: Every policy's accuracy, tokens and latency, or None without token counts.
+        field_mappings: The field that each role was read from, for each group of like files.
     """
 
     models: list[ModelResult]
@@ -45,6 +47,7 @@ class Analysis:
     provenance: Provenance = field(compare=False)
     comparison: Comparison | None = None
     frontier: Frontier | None = None
+    field_mappings: list[MappingSummary] = field(default_factory=list)
 
     def to_dict(self) -> AnalysisResult:
         """Return the content of ``cotlen analyze --json``."""
@@ -54,6 +57,7 @@ class Analysis:
             "held_out_votes": self.held_out_votes,
             "frontier": self.frontier,
             "provenance": self.provenance,
+            "field_mappings": self.field_mappings,
             "notes": self.notes,
             "seed": self.seed,
         }

@@ -2,6 +2,7 @@
 
 from typing import TypedDict
 
+from cotlen.analysis.field_mappings import MappingSummary
 from cotlen.analysis.provenance import Provenance
 from cotlen.stats.budget_schema import BudgetSummary
 from cotlen.stats.schema import (
@@ -63,5 +64,6 @@ class AnalysisResult(TypedDict):
     held_out_votes: dict[str, EstimateSummary]  # each vote's gain over majority, over all models
     frontier: Frontier | None  # None without token counts
     provenance: Provenance
+    field_mappings: list[MappingSummary]
     notes: list[str]
     seed: int

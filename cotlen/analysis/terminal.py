@@ -10,6 +10,7 @@ from rich.text import Text
 
 from cotlen.analysis import sentences, tables
 from cotlen.analysis.budget import tabulate_budget
+from cotlen.analysis.field_mappings import describe_mappings
 from cotlen.analysis.frontier import sentences as frontier_sentences
 from cotlen.analysis.ordering import sort_models
 from cotlen.analysis.result import Analysis
@@ -67,6 +68,8 @@ def print_analysis(analysis: Analysis) -> None:
         console.print(_create_text(sentences.describe_comparison(comparison), "bold"))
         if comparison["differences"]:
             console.print(_create_table(tables.tabulate_comparison(comparison)), "")
+    for line in describe_mappings(analysis.field_mappings):
+        console.print(_create_text(line, "dim"), soft_wrap=True)
     for note in sentences.list_notes(analysis.to_dict()):
         console.print(_create_text(f"Note: {note}"), soft_wrap=True)
     if (frontier := analysis.frontier) and frontier_sentences.has_alternatives(frontier):

@@ -24,12 +24,12 @@ def decide_verdict(
     bin_width: float | None = None,
     randomized: bool = False,
     seed: int = 0,
-    use_file_grades: bool = False,
+    regrade: bool | None = None,
 ) -> ModelVerdict:
     """Return `summarize_model(table, ...)` with the tests of the verdict at the top level.
 
     "basis" names the assigned column that they are against, or is "observed". The tests against observed
-    length are always under "observed" too. `use_file_grades` says that the caller chose the file's grades.
+    length are always under "observed" too. `regrade` says whose grades the caller chose, if any.
     """
     model = summarize_model(table, bin_width, randomized, seed)
     column = find_assigned_column(table)
@@ -43,9 +43,9 @@ def decide_verdict(
     model["requested"] = effects.get("requested_length")
 
     grading = model["grading"]
-    if use_file_grades:
+    if regrade is False:
         grading["by"] = "file"
-    grading["failure"] = explain_grading_failure(table, column) if grading["by"] == "cotlen" else None
+    grading["failure"] = explain_grading_failure(table, column, regrade)
     if grading["failure"]:
         for result in (observed, *effects.values()):
             result.update({**build_unknown_shape(f"grading failed, as {grading['failure']}")})

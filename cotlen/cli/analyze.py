@@ -9,11 +9,21 @@ import typer
 from cotlen.cli.options import get_lazy_default
 from cotlen.errors import CotlenError, require
 
+_NEGATED_FLAGS = {
+    "regrade": "--no-regrade",
+    "drop_empty": "--keep-empty",
+    "assume_truncated": "--assume-complete",
+}
+
 
 def _create_field_option(help_text: str) -> Any:
     return typer.Option(
         help=help_text, metavar="FIELD", rich_help_panel="Fields (detected by name unless set)"
     )
+
+
+def _create_check_option(flags: str, help_text: str) -> Any:
+    return typer.Option(flags, help=help_text, show_default=False, rich_help_panel="Suspect rows")
 
 
 def _format_command(files: list[Path], options: dict[str, Any]) -> str:
@@ -23,6 +33,8 @@ def _format_command(files: list[Path], options: dict[str, Any]) -> str:
         flag = "--" + name.replace("_", "-")
         if value is True:
             arguments.append(flag)
+        elif value is False and name in _NEGATED_FLAGS:
+            arguments.append(_NEGATED_FLAGS[name])
         elif value is not None and value is not False:
             arguments += [flag, str(value)]
     return shlex.join(["cotlen", "analyze", *arguments])
@@ -74,7 +86,7 @@ def analyze(
     response: Annotated[str | None, _create_field_option("The response, or a list of responses.")] = None,
     gold: Annotated[str | None, _create_field_option("The gold answer.")] = None,
     correct: Annotated[
-        str | None, _create_field_option("The file's grade. Used instead of cotlen's unless --gold is given.")
+        str | None, _create_field_option("The file's grade, which wins unless --gold or --regrade is given.")
     ] = None,
     answer: Annotated[str | None, _create_field_option("The model's answer, already extracted.")] = None,
     model: Annotated[str | None, _create_field_option("The model's name.")] = None,
@@ -88,10 +100,39 @@ def analyze(
     difficulty: Annotated[
         str | None, _create_field_option("A number that increases with the question's difficulty.")
     ] = None,
+    budget: Annotated[str | None, _create_field_option("The assigned budget, in tokens.")] = None,
+    tokens: Annotated[str | None, _create_field_option("The number of output tokens.")] = None,
+    truncated: Annotated[
+        str | None, _create_field_option("Whether a token limit ended the response.")
+    ] = None,
+    sample: Annotated[str | None, _create_field_option("The sample's number within its question.")] = None,
+    setting: Annotated[
+        str | None,
+        _create_field_option("Compare samples only where these fields agree: a,b or file or none."),
+    ] = None,
     records: Annotated[str | None, _create_field_option("The JSON key that holds the rows.")] = None,
     gold_file: Annotated[
         Path | None,
         typer.Option(help="A file of gold answers, joined by id or question. --gold names its field."),
+    ] = None,
+    regrade: Annotated[
+        bool | None,
+        _create_check_option("--regrade/--no-regrade", "Whether cotlen's grades replace the file's."),
+    ] = None,
+    drop_empty: Annotated[
+        bool | None,
+        _create_check_option(
+            "--drop-empty/--keep-empty", "Whether empty responses and error messages are failed requests."
+        ),
+    ] = None,
+    drop_duplicates: Annotated[
+        bool, _create_check_option("--drop-duplicates", "Count equal responses to one question once.")
+    ] = False,
+    assume_truncated: Annotated[
+        bool | None,
+        _create_check_option(
+            "--assume-truncated/--assume-complete", "Whether responses that seem to stop at a limit did so."
+        ),
     ] = None,
     model_name: Annotated[str | None, typer.Option(help="Treat all files as this one model.")] = None,
     kind: Annotated[
@@ -138,6 +179,15 @@ def analyze(
         "length": length,
         "reasoning": reasoning,
         "difficulty": difficulty,
+        "budget": budget,
+        "tokens": tokens,
+        "truncated": truncated,
+        "sample": sample,
+        "setting": setting,
+        "regrade": regrade,
+        "drop_empty": drop_empty,
+        "drop_duplicates": drop_duplicates,
+        "assume_truncated": assume_truncated,
         "records": records,
         "gold_file": gold_file,
         "model_name": model_name,

@@ -7,6 +7,7 @@ from pathlib import Path
 from cotlen.errors import CotlenError
 
 _WORD_BYTES = (string.ascii_letters + " ").encode()
+_SPECIAL_TOKEN_ALLOWANCE = 16
 
 
 def count_steps(text: str) -> int:
@@ -33,6 +34,13 @@ def estimate_max_tokens(text: str) -> float:
     """An upper estimate of the token count: 1/2 per ASCII letter or space, and 1 per other UTF-8 byte."""
     data = text.encode(errors="replace")
     return (len(data) + len(data.translate(None, _WORD_BYTES))) / 2
+
+
+def exceeds_text(token_count: float | None, text: str) -> bool:
+    """Whether `token_count` is more than any common tokenizer gives for `text`."""
+    if token_count is None or token_count <= _SPECIAL_TOKEN_ALLOWANCE + len(text) / 2:
+        return False
+    return token_count > _SPECIAL_TOKEN_ALLOWANCE + estimate_max_tokens(text)
 
 
 def load_token_counter(path: str | Path) -> Callable[[str], int]:

@@ -117,7 +117,7 @@ def test_disagreements_and_oversized_answers_are_counted():
         ]
     )
     counts = {"compared": 5, "disagreements": 2, "only_cotlen_right": 1, "only_file_right": 1, "oversized": 1}
-    assert model["grading"] == {"by": "cotlen", "timeouts": 0, "failure": None, **counts}
+    assert model["grading"] == {"by": "file", "timeouts": 0, "failure": None, **counts}
     assert (model["failures"]["unanswered"], model["failures"]["truncated"]) == (2, 1)
 
 

@@ -58,7 +58,7 @@ def test_the_json_has_exactly_the_declared_keys_and_types():
 @pytest.mark.parametrize("change", [{"extra": 1}, {"seed": "0"}, {"models": [{}]}])
 def test_validation_rejects_other_keys_and_types(change):
     result = {"models": [], "comparison": None, "held_out_votes": {}, "notes": [], "seed": 0}
-    result |= {"frontier": None, "provenance": {"version": "1", "inputs": []}}
+    result |= {"field_mappings": [], "frontier": None, "provenance": {"version": "1", "inputs": []}}
     validate_value(result, AnalysisResult, defaultdict(set))
     with pytest.raises(AssertionError):
         validate_value(result | change, AnalysisResult, defaultdict(set))

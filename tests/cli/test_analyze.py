@@ -56,8 +56,7 @@ def test_model_names_are_escaped_in_the_terminal(run_analyze):
     ("field_names", "extra_fields"),
     [
         (("q", "it's $text", "k"), {}),
-        (("question", "response", "gold"), {"output": "other", "target": 0}),
-        (("question", "first try", "gold"), {"second try": "No idea how to do this."}),
+        (("question", "first try", "gold"), {"judge": "It seems right to me."}),
     ],
 )
 def test_the_command_in_an_error_works(run_analyze, tmp_path, field_names, extra_fields):
@@ -78,6 +77,15 @@ def test_the_command_in_an_error_works(run_analyze, tmp_path, field_names, extra
     assert command[:2] == ["cotlen", "analyze"]
     (model,) = json.loads(run_analyze(*command[2:]))["models"]
     assert (model["model"], model["questions"], model["accuracy"]) == ("a b", 6, 0.5)
+
+
+def test_the_field_mapping_is_shown(run_analyze, tmp_path):
+    (tmp_path / "a.csv").write_text("qid,response,gold,gen_tokens\n1,#### 4,4,9\n")
+    expected = "Fields of a.csv: question=qid, response=response, gold=gold, tokens=gen_tokens (inferred)."
+    assert expected in run_analyze("a.csv")
+    assert expected in (tmp_path / "cotlen-report.html").read_text()
+    (mapping,) = json.loads(run_analyze("a.csv", "--json", "--tokens", "gen_tokens"))["field_mappings"]
+    assert (mapping["fields"]["tokens"], mapping["origins"]["tokens"]) == ("gen_tokens", "flag")
 
 
 def test_gold_file_is_joined(run_analyze, tmp_path):

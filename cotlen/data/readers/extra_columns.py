@@ -7,15 +7,16 @@ from typing import Any
 
 import polars as pl
 
-from cotlen.data.readers.columns import Batch
-from cotlen.data.readers.fields import KNOWN_FIELD_NAMES, get_role_names, normalize_name
+from cotlen.data.readers.batch import Batch
+from cotlen.data.readers.fields import KNOWN_FIELD_NAMES, get_leaf_name, get_role_names, normalize_name
 
 MAX_TEXT_CHARACTERS = 200
 MAX_ROW_BYTES = 400  # over all extra columns
 
 _CONTAINERS = ("metadata", "doc")  # where harnesses store the user's own fields
+_RETAINED_ROLES = ("temperature", "top_p", "top_k", "max_tokens", "status", "options")
 # An unused field with any other default name would take over its role when the sample table is read again.
-_RETAINED_NAMES = get_role_names("temperature", "top_p", "top_k", "max_tokens", "score")
+_RETAINED_NAMES = get_role_names(*_RETAINED_ROLES, "score")
 _RETAINED_NAMES |= set(map(normalize_name, ["task", "task_name", "benchmark", "data_source", "level"]))
 _STRING_VIEW_BYTES = 16
 _INTEGER_PATTERN = r"^-?(0|[1-9]\d{0,17})$"  # a leading zero marks an identifier
@@ -30,72 +31,48 @@ class ExtraColumns:
             map(normalize_name, reserved_names)
         )
         self._notes = notes
-        self._chunks: dict[str, list[tuple[int, pl.Series]]] = {}  # each chunk with its first row's index
+        self._frames: list[pl.DataFrame] = []
         self._row_bytes: dict[str, float] = {}
         self._rejected_names: set[str] = set()
         self._untyped_names: set[str] = set()  # from CSV or TSV, where every cell is a string
-        self.row_count = 0
 
     def add_batch(self, batch: Batch) -> None:
-        """Store the extra fields of `batch`, whose roles must already be resolved."""
-        is_untyped = not {".csv", ".tsv"}.isdisjoint(PurePath(batch.name.lower()).suffixes)
-        for name in self._list_candidates(batch):
-            series = _build_series(_read_cells(batch, name))
-            if series is None:
-                self._reject_column(name)
-            elif series.count():
-                self._store_chunk(name, series)
-                if is_untyped:
-                    self._untyped_names.add(name)
-        self.row_count += len(batch.locations)
-
-    def _list_candidates(self, batch: Batch) -> list[str]:
-        paths = {name: name for name in batch.field_names}
-        for container in _CONTAINERS:
-            objects = batch.get_raw_column(container) if container in batch.field_names else []
-            keys = dict.fromkeys(chain.from_iterable(value for value in objects if isinstance(value, dict)))
-            paths |= {f"{container}.{key}": str(key) for key in keys}
-        used_fields = batch.get_used_fields()
-        return [
-            path
-            for path, key in paths.items()
-            if path.strip()
-            and path not in self._rejected_names
-            and path not in used_fields
-            and normalize_name(key) not in self._reserved_names
-        ]
-
-    def _store_chunk(self, name: str, series: pl.Series) -> None:
-        row_bytes = series.estimated_size() / len(series) + _STRING_VIEW_BYTES * (series.dtype == pl.String)
-        self._row_bytes[name] = max(row_bytes, self._row_bytes.get(name, 0))
-        self._chunks.setdefault(name, []).append((self.row_count, series))
+        """Store the fields of `batch` that its mapping gives no role."""
+        used_paths = {path for role, path in batch.mapping.fields.items() if role not in _RETAINED_ROLES}
+        columns = {"": pl.repeat(None, len(batch.locations), eager=True)}  # keeps the frame's height
+        for path in batch.records.paths:
+            is_field = path.strip() and (path in batch.records.keys or path.rpartition(".")[0] in _CONTAINERS)
+            is_taken = path in used_paths or get_leaf_name(path) in self._reserved_names
+            if not is_field or is_taken or path in self._rejected_names:
+                continue
+            if (series := _build_series(_read_cells(batch, path))) is None:
+                self._reject_column(path)
+                continue
+            columns[path] = series
+            size = series.estimated_size() / len(series) + _STRING_VIEW_BYTES * (series.dtype == pl.String)
+            self._row_bytes[path] = max(size, self._row_bytes.get(path, 0))
+        self._frames.append(pl.DataFrame(columns))
+        if not {".csv", ".tsv"}.isdisjoint(PurePath(batch.mapping.file.lower()).suffixes):
+            self._untyped_names.update(columns)
         while sum(self._row_bytes.values()) > MAX_ROW_BYTES:
-            widest = max(reversed(self._row_bytes), key=self._row_bytes.__getitem__)
-            self._reject_column(widest)
-            self._notes.append(
-                f"Extra fields exceed {MAX_ROW_BYTES} bytes per row, so the sample table omits the widest."
-            )
+            self._reject_column(max(reversed(self._row_bytes), key=self._row_bytes.__getitem__))
+            self._notes.append(f"Extra fields exceed {MAX_ROW_BYTES} bytes a row, so the widest are omitted.")
 
     def _reject_column(self, name: str) -> None:
         self._rejected_names.add(name)
-        self._chunks.pop(name, None)
         self._row_bytes.pop(name, None)
+        self._frames = [pl.DataFrame([x for x in frame if x.name != name]) for frame in self._frames]
 
     def take_rows(self, row_indices: pl.Series) -> list[pl.Series]:
-        """Return each column at `row_indices`, which count the samples of all batches, and free the chunks."""
-        columns = []
-        for name in list(self._chunks):
-            column = _concatenate_chunks(self._chunks.pop(name), self.row_count).gather(row_indices)
-            if name in self._untyped_names and column.dtype == pl.String:
-                column = _infer_cell_type(column)
-            if column.count():
-                columns.append(column.alias(name))
-        return columns
+        """Return each column at `row_indices`, which count the samples of all batches."""
+        columns = [column.gather(row_indices) for column in pl.concat(self._frames, how="diagonal_relaxed")]
+        self._frames.clear()
+        return [_infer_cell_type(x) if x.name in self._untyped_names else x for x in columns if x.count()]
 
 
 def _read_cells(batch: Batch, name: str) -> list[Any]:
     """Return one value per sample. A list with one item for each of a record's samples is distributed."""
-    column = batch.get_raw_column(name)
+    column = batch.records.get_column(name)
     if batch.sample_counts is None:
         return column
     return list(
@@ -133,19 +110,10 @@ def _build_series(cells: list[Any]) -> pl.Series | None:
     return pl.Series([cell or None for cell in cells], dtype=pl.String)
 
 
-def _concatenate_chunks(chunks: list[tuple[int, pl.Series]], row_count: int) -> pl.Series:
-    """Return `row_count` values of a common type, with nulls where a batch lacked the field."""
-    dtypes = {series.dtype for _, series in chunks}
-    is_numeric = dtypes == {pl.Int64, pl.Float64}
-    dtype = dtypes.pop() if len(dtypes) == 1 else pl.Float64 if is_numeric else pl.String
-    column = pl.Series(dtype=dtype)
-    for start, series in chunks:
-        column = column.extend_constant(None, start - len(column)).append(series.cast(dtype))
-    return column.extend_constant(None, row_count - len(column))
-
-
 def _infer_cell_type(column: pl.Series) -> pl.Series:
     """Convert the strings of a CSV column to Booleans or numbers, if all of them are such."""
+    if column.dtype != pl.String:
+        return column
     if column.str.contains("(?i)^(true|false)$").all():
         return column.str.to_lowercase() == "true"
     if column.str.contains(_INTEGER_PATTERN).all():

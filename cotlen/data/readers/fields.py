@@ -1,4 +1,4 @@
-"""Map the fields of a record to roles, such as the response or the gold answer."""
+"""The roles that a field can have, such as the response or the gold answer, and their default names."""
 
 import re
 from collections.abc import Callable, Iterable
@@ -12,7 +12,10 @@ from cotlen.errors import CotlenError
 
 @dataclass(frozen=True)
 class Fields:
-    """Field names given by the user. A dot reaches into a nested record, as in `doc.level`."""
+    """Field names given by the user. A dot reaches into a nested record, as in `doc.level`.
+
+    "none" says that no field has the role.
+    """
 
     question: str | None = None
     response: str | None = None
@@ -24,6 +27,11 @@ class Fields:
     length: str | None = None
     reasoning: str | None = None
     difficulty: str | None = None
+    budget: str | None = None
+    tokens: str | None = None
+    truncated: str | None = None
+    sample: str | None = None
+    setting: str | None = None  # comma-separated; "file" is the file's name
     records: str | None = None
     gold_file: str | PathLike[str] | None = None  # a path; `gold` then names a field of that file
 
@@ -33,7 +41,7 @@ class Fields:
 
 
 class FieldError(CotlenError):
-    """A role has no field, or several. `suggested` maps flags to the values that would resolve it."""
+    """A role has no field, or several. `suggested` holds the only flags that could resolve it."""
 
     def __init__(self, message: str, suggested: dict[str, str] | None = None) -> None:
         super().__init__(message)
@@ -46,7 +54,7 @@ class FieldError(CotlenError):
 
 
 # Default field names of each role, in groups of decreasing priority. Names within a group have equal priority.
-USUAL: dict[str, tuple[str, ...]] = {
+DEFAULT_FIELD_NAMES: dict[str, tuple[str, ...]] = {
     "id": ("question_id problem_id qid doc_id item_id prompt_id query_id question_idx problem_idx",),
     "row_id": ("id", "idx", "index", "task_id", "unique_id", "custom_id"),
     "text": ("question problem question_text", "prompt input query"),
@@ -59,15 +67,15 @@ USUAL: dict[str, tuple[str, ...]] = {
     "gold": (
         "gold gold_answer gold_label ground_truth gt gts target reference reference_answer correct_answer "
         "expected expected_answer true_answer answer_key",
-        "reward_model.ground_truth",
+        "reward_model.ground_truth golden_answer ground_truth_answer gt_answer target_answer",
     ),
-    "answer": ("answer",),  # the gold answer or the model's: `cotlen.data.readers.answers` decides
+    "answer": ("answer",),  # the gold answer or the model's: `MappingResolver` decides
     "predicted": ("pred prediction predicted predicted_answer model_answer extracted_answer",),
-    "correct": ("correct is_correct correctness source_correct", "acc exact_match passed"),
+    "correct": ("correct is_correct correctness", "acc exact_match passed"),
     "score": (
         "score scores",
         "reward rewards",
-        "symbolic_correct",
+        "symbolic_correct source_correct",
     ),  # a grade only where every value is true or false
     "model": ("model model_name model_id generator",),
     "dataset": ("dataset dataset_name", "benchmark data_source", "task task_name"),
@@ -82,20 +90,25 @@ USUAL: dict[str, tuple[str, ...]] = {
     "steps": ("steps n_steps num_steps",),
     "characters": ("characters",),
     "unit": ("unit",),
-    "sample": ("sample",),
+    "length_unknown": ("length_unknown",),
+    "usage": ("usage usage_metadata token_usage",),
     "sample_number": ("sample sample_id sample_idx sample_index epoch rollout rollout_id trial repeat",),
-    "reasoning_tokens": (
-        "reasoning_tokens thinking_tokens num_reasoning_tokens usage.completion_tokens_details.reasoning_tokens "
-        "usage.output_tokens_details.reasoning_tokens thoughts_token_count",
-    ),
+    "reasoning_tokens": ("reasoning_tokens thinking_tokens num_reasoning_tokens thoughts_token_count",),
     "error": ("error exception error_message error_msg",),
+    "status": ("status",),
     "temperature": ("temperature temp sampling_temperature",),
     "top_p": ("top_p",),
     "top_k": ("top_k",),
-    "max_tokens": ("max_tokens max_new_tokens max_completion_tokens max_output_tokens",),
-    "budget": ("budget thinking_budget token_budget reasoning_budget budget_tokens max_thinking_tokens",),
-    "reasoning_effort": ("reasoning_effort effort",),
+    "max_tokens": (
+        "max_tokens max_new_tokens max_completion_tokens max_output_tokens max_gen_toks n_predict num_predict",
+    ),
+    "budget": (
+        "budget thinking_budget token_budget reasoning_budget budget_tokens max_thinking_tokens "
+        "thinking_token_budget thinking_budget_tokens reasoning_budget_tokens",  # vLLM's, then llama.cpp's two
+    ),
+    "reasoning_effort": ("reasoning_effort effort thinking_level",),
     "thinking_stripped": ("thinking_stripped",),  # true where the harness removed the thinking from the text
+    "reasoning_summary": ("reasoning_summary thinking_summary thought_summary",),
     "seed": ("seed", "run_seed random_seed"),
     "difficulty": ("difficulty", "level"),
     "requested_length": ("requested_length requested_steps",),
@@ -103,26 +116,11 @@ USUAL: dict[str, tuple[str, ...]] = {
     "truncated": ("truncated", "is_truncated was_truncated"),
     "forced": ("forced budget_forced",),  # true where the answer was forced at the budget
     "logprob": ("logprob mean_logprob avg_logprob mean_log_prob",),
+    "options": ("choices options",),
     "source": ("source_question",),
     "source_dataset": ("source_dataset",),
     "source_id": ("source_id",),
 }
-
-SETTING_ROLES = ("temperature", "top_p", "top_k", "max_tokens", "budget", "reasoning_effort")
-# Optional roles, which never cause an error. Of two fields, the first name wins.
-METADATA_ROLES = frozenset(
-    {
-        *("tokens", "reasoning_tokens", "error", "finish_reason", "sample_number", "thinking_stripped"),
-        "forced",
-        *SETTING_ROLES,
-    }
-)
-# Objects in which those roles are also looked up.
-METADATA_CONTAINERS = (
-    *("usage", "settings", "sampling_params", "generation_config", "generation_kwargs", "gen_kwargs"),
-    *("params", "config", "request", "metadata", "parameters", "decoding", "sampling"),
-    *("usage_metadata", "meta_info"),
-)
 
 
 @lru_cache(maxsize=4096)
@@ -132,10 +130,15 @@ def normalize_name(name: str) -> str:
 
 
 def get_role_names(*roles: str) -> set[str]:
-    return {normalize_name(name) for role in roles for group in USUAL[role] for name in group.split()}
+    return {
+        normalize_name(name)
+        for role in roles
+        for group in DEFAULT_FIELD_NAMES[role]
+        for name in group.split()
+    }
 
 
-KNOWN_FIELD_NAMES = get_role_names(*USUAL)
+KNOWN_FIELD_NAMES = get_role_names(*DEFAULT_FIELD_NAMES)
 
 
 def get_nested_value(record: Any, path: str) -> Any:
@@ -161,29 +164,19 @@ def format_field_list(field_names: Iterable[str]) -> str:
     return "Fields found: " + (", ".join(names[:60]) + (", ..." if len(names) > 60 else "") or "none")
 
 
-def resolve_named_field(
-    name: str, flag: str, field_names: list[str], get_column: Callable[[str], list[Any]]
-) -> str:
-    """Return the field that matches `name`, the value of `--flag`, ignoring case and separators."""
-    if name in field_names or ("." in name and any(value is not None for value in get_column(name))):
-        return name
-    matches = [field for field in field_names if normalize_name(field) == normalize_name(name)]
-    if len(matches) != 1:
-        raise CotlenError(f"--{flag} names {name!r}, which is not a field. {format_field_list(field_names)}")
-    return matches[0]
+def get_leaf_name(path: str) -> str:
+    """Return the normalized last key of the dotted `path`."""
+    return normalize_name(path.rpartition(".")[2])
 
 
-def find_candidates(role: str, field_names: list[str], get_column: Callable[[str], list[Any]]) -> list[str]:
-    """Return the non-empty `field_names` in the first group of `USUAL[role]` that has any, in its order."""
-    for group in USUAL[role]:
-        candidates = []
-        for name in group.split():
-            candidates += [field for field in field_names if normalize_name(field) == normalize_name(name)]
-            if "." in name and name.partition(".")[0] in field_names:
-                candidates.append(name)
-        candidates = [field for field in candidates if any(value is not None for value in get_column(field))]
-        if candidates:
-            return list(dict.fromkeys(candidates))
+def find_default_fields(
+    role: str, paths: list[str], get_name: Callable[[str], str] = normalize_name
+) -> list[str]:
+    """Return the `paths` that are named in the first group of `DEFAULT_FIELD_NAMES[role]` that names any."""
+    for group in DEFAULT_FIELD_NAMES[role]:
+        names = map(normalize_name, group.split())
+        if matches := [path for name in names for path in paths if get_name(path) == name]:
+            return matches
     return []
 
 
@@ -191,11 +184,8 @@ def resolve_default_field(
     role: str, flag: str | None, field_names: list[str], get_column: Callable[[str], list[Any]]
 ) -> str | None:
     """Return the field with a default name for `role`. Raise `FieldError` if two such fields differ."""
-    candidates = find_candidates(role, field_names, get_column)
+    candidates = find_default_fields(role, field_names)
     if any(get_column(other) != get_column(candidates[0]) for other in candidates[1:]):
         remedy = f"choose one with --{flag}" if flag else "rename or remove one"
-        raise FieldError(
-            f"{' and '.join(candidates)} could each be the {flag or role}: {remedy}. {format_field_list(field_names)}",
-            {flag: candidates[0]} if flag else {},
-        )
+        raise FieldError(f"{' and '.join(candidates)} could each be the {flag or role}: {remedy}")
     return next(iter(candidates), None)

@@ -16,7 +16,7 @@ from typing import IO, Any
 
 import polars as pl
 
-from cotlen.data.readers.fields import KNOWN_FIELD_NAMES, normalize_name
+from cotlen.data.readers.fields import KNOWN_FIELD_NAMES, get_role_names, normalize_name
 from cotlen.errors import CotlenError, require
 
 LocatedRecord = tuple[str, Any]  # a location such as "line 12", and the record
@@ -26,6 +26,11 @@ SEED_PATTERN = r"(?i:seed|rs|trial|repeat|rep)[-_=]?(\d+)"
 _SUFFIXES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".parquet", ".eval")
 _PARQUET_CHUNK_SIZE = 20_000
 _MAX_TITLE_ROWS = 20
+_ANSWER_NAMES = get_role_names("gold", "answer", "predicted")
+_SUMMARY_LABEL = re.compile(
+    r"(?i)\W*(?:(?P<total>(?:.{0,60} |sub-?)?totals?)|sum|average|avg|mean|median|overall|count)\W*"
+)
+_SUMMARY_VALUE = re.compile(r"[-\d.,%'\s]*|#.*")  # "#DIV/0!" is the mean of a text column
 _JSON_SEPARATOR = re.compile(r"[\s,]*")
 
 
@@ -43,7 +48,7 @@ def find_files(
     """Return the files in `sources` and in its directories, each once, except those that `is_auxiliary`."""
     selected: dict[Path, Path] = {}
     for source in map(Path, sources):
-        require(source.exists(), f"{source}: no such file or folder")
+        require(source.exists(), f"{source}: no such file or directory")
         files = [source]
         if source.is_dir():
             contents = sorted(
@@ -60,7 +65,7 @@ def find_files(
                     ", ..." if len(skipped_paths) > 5 else ""
                 )
                 notes.append(
-                    f"{source}: passed over {len(skipped_paths)} file(s) that hold no further samples ({names})."
+                    f"{source}: skipped {len(skipped_paths)} file(s) that hold no further samples ({names})."
                 )
             require(files, f"{source} holds no JSONL, JSON, CSV, Parquet or .eval file of samples")
         for path in files:
@@ -68,7 +73,7 @@ def find_files(
                 notes.append(f"{path} was named twice and is read once.")
     require(selected, "no file was given")
     summaries = [path for path in selected.values() if is_auxiliary(path, selected)]
-    notes += [f"{path} holds no further samples, and was passed over." for path in summaries]
+    notes += [f"{path} holds no further samples, and was skipped." for path in summaries]
     return [path for path in selected.values() if path not in summaries] or summaries
 
 
@@ -95,9 +100,8 @@ def read_records(
         newline = "" if suffix in (".csv", ".tsv") else None
         with (gzip.open if is_gzipped else open)(path, "rt", encoding="utf-8-sig", newline=newline) as text:
             if suffix in (".csv", ".tsv"):
-                yield from _iterate_csv(
-                    text, path, notes, KNOWN_FIELD_NAMES | set(map(normalize_name, user_field_names))
-                )
+                known_names = KNOWN_FIELD_NAMES | set(map(normalize_name, user_field_names))
+                yield from skip_summary_rows(_iterate_csv(text, path, notes, known_names), str(path), notes)
             else:
                 yield from (_iterate_json if suffix == ".json" else _iterate_json_lines)(text, path)
     except UnicodeDecodeError:
@@ -241,14 +245,16 @@ def _iterate_csv(
     first_lines = list(islice(text, _MAX_TITLE_ROWS))
     header_index, delimiter = _find_header(first_lines, known_names)
     if any(line.strip(delimiter + " \r\n") for line in first_lines[:header_index]):
-        notes.append(
-            f"{path}: the header is on line {header_index + 1}; the lines above it were passed over."
-        )
+        notes.append(f"{path}: the header is on line {header_index + 1}; the lines above it were skipped.")
     rows = csv.reader(chain(first_lines[header_index:], text), delimiter=delimiter, strict=True)
     line = header_index + 1
     try:
         header = [name.strip() for name in next(rows, [])]
         duplicate_names = [name for name, count in Counter(header).items() if name and count > 1]
+        require(
+            not any(map(str.isdigit, header)) or not known_names.isdisjoint(map(normalize_name, header)),
+            f"{path}, line {line} holds data: the file needs a header row that names its columns",
+        )
         require(
             not duplicate_names, f"{path}, line {line}: the header names {duplicate_names} more than once"
         )
@@ -262,7 +268,7 @@ def _iterate_csv(
                 record: dict[str, Any] = {
                     name: cell or None for name, cell in zip(header, row, strict=False) if name
                 }
-                if delimiter != ",":
+                if delimiter == ";":
                     _reject_decimal_commas(record)
                 yield f"line {line}", record
             line = header_index + rows.line_num + 1
@@ -271,8 +277,40 @@ def _iterate_csv(
 
 
 def _reject_decimal_commas(record: dict[str, Any]) -> None:
+    """In an answer, "1,5" could be a decimal or a list."""
     for name, cell in record.items():
-        if cell and re.fullmatch(r"\s*-?\d+,\d+\s*", cell) and normalize_name(name) in KNOWN_FIELD_NAMES:
+        if cell and re.fullmatch(r"\s*-?\d+,\d+\s*", cell) and normalize_name(name) in _ANSWER_NAMES:
             raise csv.Error(
                 f"{name} is {cell!r}: write a decimal with a point, a list with a space after its comma"
             )
+
+
+def _match_summary_label(record: dict[str, Any]) -> re.Match[str] | None:
+    """Match the label of a row that has only numbers after a label such as "Total"."""
+    cells = (cell for cell in record.values() if cell is not None)
+    label = _SUMMARY_LABEL.fullmatch(str(next(cells, "")))
+    return label if label and all(_SUMMARY_VALUE.fullmatch(str(cell)) for cell in cells) else None
+
+
+def skip_summary_rows(
+    records: Iterable[LocatedRecord], name: str, notes: list[str]
+) -> Iterator[LocatedRecord]:
+    """Yield `records` without a spreadsheet's totals, and without the averages below its last data row."""
+    pending: list[tuple[str, LocatedRecord]] = []  # a label such as "mean" may also name a method
+    skipped = []
+    for location, record in records:
+        label = _match_summary_label(record)
+        if label and label["total"]:
+            skipped.append(location)
+        elif label:
+            pending.append((label[0], (location, record)))
+        else:
+            yield from (row for _, row in pending)
+            pending.clear()
+            yield location, record
+    if len(dict(pending)) < len(pending):
+        yield from (row for _, row in pending)
+    else:
+        skipped += [location for _, (location, _) in pending]
+    if skipped:
+        notes.append(f"{name}: skipped {len(skipped)} row(s) of totals or averages, first on {skipped[0]}.")

@@ -7,8 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from cotlen.data.readers import files, values
-from cotlen.data.readers.columns import Batch
+from cotlen.data.readers.batch import Batch
 from cotlen.data.readers.fields import KNOWN_FIELD_NAMES, Fields, format_field_list, normalize_name
+from cotlen.data.readers.mapping import FieldMapping, MappingResolver
+from cotlen.data.readers.records import Records
 from cotlen.errors import CotlenError, require
 
 _ID_ROLES = ("id", "row_id")
@@ -26,6 +28,10 @@ class GoldRow:
 def _normalize(value: Any) -> str | None:
     text = values.parse_text(value)
     return text and " ".join(text.split())
+
+
+def _read_field(records: Records, field: str | None) -> list[str | None]:
+    return list(map(_normalize, records.get_column(field))) if field else [None] * len(records.rows)
 
 
 def _read_records(path: Path, fields: Fields, notes: list[str]) -> list[files.LocatedRecord]:
@@ -55,21 +61,20 @@ def _read_records(path: Path, fields: Fields, notes: list[str]) -> list[files.Lo
 class GoldFile:
     def __init__(self, fields: Fields, notes: list[str]) -> None:
         self.path = Path(str(fields.gold_file))
-        self.table = Batch(
-            _read_records(self.path, fields, notes), str(self.path), Fields(gold=fields.gold), {}
-        )
-        self.table.infer_roles([])
-        gold_field = self.table.get_field("gold") or self.table.get_field("answer")
-        if gold_field is None:
-            raise CotlenError(
-                f"{self.path}: no field holds the gold answer: name it with --gold. "
-                f"{format_field_list(self.table.field_names)}"
-            )
+        self.table = Records(_read_records(self.path, fields, notes))
+        mapping = FieldMapping(str(self.path), "")
+        try:
+            MappingResolver(mapping, self.table, Fields(gold=fields.gold)).resolve_gold_roles()
+            require(mapping.has_role("gold"), "no field holds the gold answer: name it with --gold")
+        except CotlenError as error:
+            raise CotlenError(f"{self.path}: {error}. {format_field_list(self.table.field_names)}") from None
+        self.fields = mapping.fields
+        gold_field = self.fields["gold"]
         notes.append(f"The gold answers are {gold_field!r} of {self.path}.")
-        texts, datasets = (self._read_role(self.table, role) for role in ("text", "dataset"))
+        texts, datasets = (_read_field(self.table, self.fields.get(role)) for role in ("text", "dataset"))
         self.rows = []
         for index, (location, cell) in enumerate(
-            zip(self.table.record_locations, self.table.get_raw_column(gold_field), strict=True)
+            zip(self.table.locations, self.table.get_column(gold_field), strict=True)
         ):
             try:
                 self.rows.append(
@@ -81,14 +86,9 @@ class GoldFile:
         self.get_index = cache(self._build_index)
         self.find_contained = cache(self._find_contained)
 
-    @staticmethod
-    def _read_role(batch: Batch, role: str) -> list[str | None]:
-        field = batch.get_field(role)
-        return list(map(_normalize, batch.get_raw_column(field))) if field else [None] * len(batch.records)
-
     def _build_index(self, field: str | None) -> dict[str | None, list[GoldRow]]:
         index: dict[str | None, list[GoldRow]] = defaultdict(list)
-        for row, cell in zip(self.rows, self.table.get_raw_column(field) if field else [], strict=False):
+        for row, cell in zip(self.rows, self.table.get_column(field) if field else [], strict=False):
             if key := _normalize(cell):
                 index[key].append(row)
         return dict(index)
@@ -102,14 +102,16 @@ class GoldFile:
     def _find_id_field(self, batch: Batch, role: str) -> str | None:
         """Return the field of the gold file that corresponds to the `role` of `batch`."""
         names = [
-            normalize_name(str(batch.get_field(role))),
-            *(["customid"] if "custom_id" in batch.field_names else []),
+            normalize_name(batch.mapping.fields.get(role, "")),
+            *({"customid", "key"} & set(map(normalize_name, batch.records.keys))),  # the ids of batch APIs
         ]
-        same_name = (field for field in self.table.field_names if normalize_name(field) in names)
-        return next(same_name, None) or self.table.get_field("id") or self.table.get_field("row_id")
+        same_name = (
+            x for x in self.table.field_names if normalize_name(x) in names and x != self.fields["gold"]
+        )
+        return next(same_name, None) or self.fields.get("id") or self.fields.get("row_id")
 
     def _match_rows(self, text: str | None, rows_by_id: list[GoldRow], dataset: str | None) -> list[GoldRow]:
-        rows = self.get_index(self.table.get_field("text")).get(text, [])
+        rows = self.get_index(self.fields.get("text")).get(text, [])
         if not rows:
             # An id is not trusted where the two files give it different questions.
             rows = [row for row in rows_by_id if not (text and row.text) or row.text in text]
@@ -122,35 +124,36 @@ class GoldFile:
 
     def join(self, batch: Batch) -> None:
         """Give `batch` the gold answer of each record, and the question's text if it has none."""
-        is_named = "question" in batch.user_fields  # then only that field is compared
+        is_named = batch.mapping.origins.get("id") == "flag"  # then only that field is compared
         id_role = next((role for role in _ID_ROLES if batch.has_role(role)), "id")
-        if not (batch.has_role(id_role) or batch.has_role("text")):
-            raise batch.build_missing_field_error("the question", "--question")
+        roles = batch.mapping.fields
         id_field = self._find_id_field(batch, id_role)
-        identifiers = self._read_role(batch, id_role)
-        texts = identifiers if is_named else self._read_role(batch, "text")
+        identifiers = _read_field(batch.records, roles.get(id_role))
+        texts = identifiers if is_named else _read_field(batch.records, roles.get("text"))
         matches = []
         for location, identifier, text, dataset in zip(
-            batch.record_locations, identifiers, texts, self._read_role(batch, "dataset"), strict=True
+            batch.records.locations,
+            identifiers,
+            texts,
+            _read_field(batch.records, roles.get("dataset")),
+            strict=True,
         ):
             rows_by_id = self.get_index(id_field).get(identifier or text, [])
             rows = self._match_rows(None if is_named and rows_by_id else text, rows_by_id, dataset)
             if not rows or rows[0].gold is None or any(row.gold != rows[0].gold for row in rows):
                 key = str(identifier or text)[:60]
                 raise CotlenError(
-                    f"{batch.name}, {location}: {self._describe_mismatch(key, rows, rows_by_id)}"
+                    f"{batch.mapping.file}, {location}: {self._describe_mismatch(key, rows, rows_by_id)}"
                 )
             matches.append(rows[0])
         batch.set_role("gold", [row.gold for row in matches])
         if not batch.has_role("text") and all(row.text for row in matches):
             batch.set_role("text", [row.text for row in matches])
             if self.has_unique_texts:  # several requests, each with its own id, may ask one question
-                batch.clear_role("row_id")
-        question_field = self.table.get_field("id")
+                batch.set_role("row_id", [None] * len(matches))
+        question_field = self.fields.get("id")
         if question_field not in (None, id_field) and not batch.has_role("id"):
-            batch.set_role(
-                "id", [self.table.get_raw_column(str(question_field))[row.index] for row in matches]
-            )
+            batch.set_role("id", [self.table.get_column(str(question_field))[row.index] for row in matches])
 
     def _describe_mismatch(self, key: str, rows: list[GoldRow], rows_by_id: list[GoldRow]) -> str:
         if not rows and rows_by_id:

@@ -2,71 +2,55 @@
 
 import polars as pl
 
-from cotlen.data.lengths import COUNTERS, estimate_max_tokens
+from cotlen.data.lengths import COUNTERS
 
 _MIN_HIDDEN_FRACTION = 0.02
 _MIN_COUNTED_FRACTION = 0.9
-_SPECIAL_TOKEN_ALLOWANCE = 16
-
-
-def exceeds_text(token_count: float | None, text: str) -> bool:
-    """Whether `token_count` is more than any common tokenizer gives for `text`."""
-    if token_count is None or token_count <= _SPECIAL_TOKEN_ALLOWANCE + len(text) / 2:
-        return False
-    return token_count > _SPECIAL_TOKEN_ALLOWANCE + estimate_max_tokens(text)
-
-
-def _find_incomplete_models(table: pl.DataFrame) -> list[str]:
-    is_complete = ~pl.col("truncated")
-    # A harness that strips thinking at its closing marker leaves it only in the truncated responses.
-    is_unclosed = pl.col("opened") & ~pl.col("closed")
-    is_stripped = (is_unclosed.sum() >= 3) & ~pl.col("closed").any() & (is_complete.mean() >= 0.05)
-    # If the chat template opened the thinking, only the gap in length shows it.
-    is_cut = pl.col("truncated") | pl.col("answer").is_null()
-    characters = pl.col("characters")
-    has_length_gap = (
-        (is_cut.sum() >= 5)
-        & (pl.col("steps").filter(~is_cut).quantile(0.9) <= 1)
-        & (characters.filter(is_cut).quantile(0.25) > 10 * characters.filter(~is_cut).quantile(0.99))
-    )
-    is_hidden = pl.col("hidden").mean() >= _MIN_HIDDEN_FRACTION
-    models = table.group_by("model", maintain_order=True).agg(
-        is_incomplete=is_hidden | is_stripped | has_length_gap
-    )
-    return models.filter("is_incomplete")["model"].to_list()
 
 
 def measure_hidden_thinking(table: pl.DataFrame, length_option: str | None, notes: list[str]) -> pl.DataFrame:
     """Where a model's text is incomplete, take `length` from its token counts or set `length_unknown`."""
-    for model in _find_incomplete_models(table):
-        is_model = pl.col("model") == model
-        rows = table.filter(is_model)
-        table = table.with_columns(
-            pl.when(~is_model).then(name).alias(name) for name in ("steps", "characters")
-        )
-        if not rows["is_text_length"].any():
-            continue
-        tokens, reasoning_tokens = pl.col("tokens"), pl.col("reasoning_tokens")
-        if rows.select((tokens < reasoning_tokens).any()).item():  # this provider counts the two separately
-            tokens = tokens + reasoning_tokens.fill_null(0)
-        elif rows["tokens"].null_count() == rows.height:
-            tokens = reasoning_tokens
-        missing_count = rows.select(tokens.null_count()).item()
+    # A harness that strips thinking at its closing marker leaves it only in the truncated responses.
+    is_stripped = (
+        (pl.col("opened").sum() >= 3) & ~pl.col("closed").any() & (pl.col("truncated").mean() <= 0.95)
+    )
+    is_incomplete = (pl.col("hidden").mean() >= _MIN_HIDDEN_FRACTION) | is_stripped
+    tokens = pl.when(pl.col("tokens").count() > 0).then("tokens").otherwise("reasoning_tokens")
+    table = table.with_columns(
+        is_incomplete=is_incomplete.over("model").fill_null(False), counted=tokens.over("model")
+    )
+    models = table.filter(pl.col("is_incomplete") & pl.col("is_text_length")).group_by(
+        "model", maintain_order=True
+    )
+    counted_models, unknown_models = [], []
+    for model, fraction in models.agg(pl.col("counted").is_not_null().mean()).rows():
         cause = f"The text of {model} lacks some or all of its thinking"
-        if length_option in COUNTERS or missing_count > (1 - _MIN_COUNTED_FRACTION) * rows.height:
-            remedy = "Omit --length to use" if missing_count == 0 else "The analysis needs"
-            notes.append(f"{cause}, so its length is unknown. {remedy} the token count of each response.")
-            table = table.with_columns(
-                length_unknown=pl.when(is_model).then(True).otherwise("length_unknown")
+        if length_option in COUNTERS or fraction < _MIN_COUNTED_FRACTION:
+            remedy = "Omit --length to use" if fraction == 1 else "The analysis needs"
+            notes.append(
+                f"{cause}, so its length is unknown. {remedy} the token count of each response (--tokens)."
             )
-            continue
-        dropped = (
-            f" {missing_count:,} responses have no token count and are left out." if missing_count else ""
+            unknown_models.append(model)
+        else:
+            notes.append(f"{cause}, so its length is the file's token count.")
+            counted_models.append(model)
+    is_counted = pl.col("model").is_in(counted_models)
+    return table.with_columns(
+        *(pl.when(~pl.col("is_incomplete")).then(name).alias(name) for name in ("steps", "characters")),
+        *(pl.when(is_counted).then("counted").otherwise(name).alias(name) for name in ("length", "tokens")),
+        unit=pl.when(is_counted).then(pl.lit("tokens")).otherwise("unit"),
+        length_unknown=pl.when(pl.col("model").is_in(unknown_models)).then(True).otherwise("length_unknown"),
+    )
+
+
+def mark_missing_lengths(table: pl.DataFrame, notes: list[str]) -> pl.DataFrame:
+    """Keep the samples that have no length: set `length_unknown`, with the model's mean as `length`."""
+    length = pl.col("length")
+    if missing_count := table["length"].null_count():
+        notes.append(
+            f"{missing_count:,} samples have no length. They count toward accuracy, and in no test of length."
         )
-        notes.append(f"{cause}, so its length is the file's token count.{dropped}")
-        table = table.with_columns(
-            length=pl.when(is_model).then(tokens).otherwise("length"),
-            tokens=pl.when(is_model).then(tokens).otherwise("tokens"),
-            unit=pl.when(is_model).then(pl.lit("tokens")).otherwise("unit"),
-        ).drop_nulls("length")
-    return table
+    return table.with_columns(
+        length.fill_null(length.mean().over("model")).fill_null(0),
+        length_unknown=pl.when(length.is_null()).then(True).otherwise("length_unknown"),
+    )

@@ -1,38 +1,27 @@
 """Decide which model and which question each row belongs to."""
 
-from pathlib import Path
-
 import polars as pl
 
-from cotlen.data.readers.files import get_stem
 from cotlen.data.readers.sample_keys import (
     ASSIGNED,
     MODEL_QUESTION,
     QUESTION,
     has_values,
-    is_balanced,
     select_populated,
     varies_within,
 )
-from cotlen.data.readers.settings import FACTOR, PROMPT
+from cotlen.data.readers.settings import PROMPT, SUBJECT, list_columns
 from cotlen.errors import CotlenError
 from cotlen.grading.forms import get_form
-
-_SUBJECT_FIELDS = ("subject", "subset", "subtask", "split", "topic", "domain", "exam", "contest", "year")
-# These can also describe a response, such as the category of its error.
-_AMBIGUOUS_SUBJECT_FIELDS = ("category", "type", "source", "section", "language", "lang", "chapter")
 
 
 def name_models(table: pl.DataFrame, model_name: str | None, notes: list[str]) -> pl.DataFrame:
     """Fill `model` from `model_name`, or from the file's label where no field names it."""
     if model_name:
         table = table.with_columns(model=pl.lit(model_name))
-    if table["model"].null_count():
-        # One table saved in two formats, as run.jsonl and run.csv, is one model.
-        paths = [label for file, label in table.select("file", "label").unique().rows() if file == label]
-        bases = {path: str(Path(path).with_name(get_stem(Path(path)))) for path in paths}
-        shared = {path: base for path, base in bases.items() if list(bases.values()).count(base) > 1}
-        table = table.with_columns(pl.col("label").cast(pl.String).replace(shared))
+    if table["model"].null_count():  # a failed request that names no model has that of the row before it
+        model = pl.col("model")
+        table = table.with_columns(model.fill_null(model.forward_fill().backward_fill().over("file")))
     if table.filter(pl.col("model").is_null())["label"].n_unique() > 1:
         notes.append("Files that name no model count as one model each. To pool them, give --model-name.")
     table = table.with_columns(pl.col("model").fill_null(pl.col("label").cast(pl.String)))
@@ -73,9 +62,10 @@ def identify_questions(table: pl.DataFrame, notes: list[str]) -> pl.DataFrame:
     )
     table = table.with_columns(question=pl.coalesce("id", *(("row_id", text) if by_id else (text, "row_id"))))
 
-    table = _split_by_subject(table)
+    for column in select_populated(table, *list_columns(table, SUBJECT), "source"):  # ids may restart in each
+        if table.select(varies_within(column, MODEL_QUESTION).any()).item():
+            table = _extend_question(table, pl.lit(True), pl.col(column))
     table = _split_by_text(table, ["file", *MODEL_QUESTION])
-    table = _split_by_gold(table)
 
     # From here on a text counts only if it tells questions apart, unlike a varying or a shared prompt.
     is_text_identifying = table.group_by(scope).agg(
@@ -104,9 +94,7 @@ def identify_questions(table: pl.DataFrame, notes: list[str]) -> pl.DataFrame:
         table = _split_by_text(table.with_columns(text="full_text"), list(MODEL_QUESTION))
         table = table.with_columns(text=pl.when("is_text_identifying").then(text))
     if table["is_split"].any():
-        notes.append(
-            "Different questions share an id, so they are told apart by subject, text or gold answer."
-        )
+        notes.append("Different questions share an id, so they are told apart by subject or text.")
     if _describe_conflict(table, ["model", *QUESTION], "gold_form"):
         canonical_golds = table.with_columns(pl.col("gold").first().over("gold_form"))
         raise CotlenError(
@@ -125,17 +113,6 @@ def _extend_question(table: pl.DataFrame, condition: pl.Expr, suffix: pl.Expr) -
         question=pl.when(condition).then(extended).otherwise("question"),
         is_split=pl.col("is_split") | condition,
     )
-
-
-def _split_by_subject(table: pl.DataFrame) -> pl.DataFrame:
-    """Separate the questions whose ids restart in each subject."""
-    certain = [FACTOR + name for name in _SUBJECT_FIELDS]
-    ambiguous = [*(FACTOR + name for name in _AMBIGUOUS_SUBJECT_FIELDS), "source", "difficulty"]
-    for column in select_populated(table, *certain, *ambiguous):
-        collides = table.select(varies_within(column, MODEL_QUESTION).any()).item()
-        if collides and (column in certain or is_balanced(table, MODEL_QUESTION, column, 2)):
-            table = _extend_question(table, pl.lit(True), pl.col(column))
-    return table
 
 
 def _split_by_text(table: pl.DataFrame, keys: list[str]) -> pl.DataFrame:
@@ -160,28 +137,3 @@ def _split_by_text(table: pl.DataFrame, keys: list[str]) -> pl.DataFrame:
         variant = pl.when(is_variant).then(pl.col("first_row").rank("dense").over(arm))
         table = table.with_columns(variant.cast(pl.String).alias(PROMPT + "prompt"))
     return _extend_question(table, (text_varies & is_collision).any().over(QUESTION), pl.col("text"))
-
-
-def _split_by_gold(table: pl.DataFrame) -> pl.DataFrame:
-    """Separate the questions that share an id and have no text, if their gold answers follow a design."""
-    keys = ["file", *MODEL_QUESTION]
-    if table["text"].null_count() == 0 or not has_values(table, "gold_form"):
-        return table
-    gold_varies = varies_within("gold_form", keys) & pl.col("text").is_null()
-    if table.filter(gold_varies).n_unique(keys) < 3:
-        return table  # an isolated conflict is an error in the file
-    table = table.with_columns(collides=gold_varies.any().over("file"), run=pl.struct(keys).rle_id())
-    rows = table.filter("collides")
-    if (
-        rows["run"].n_unique() <= rows.height / 2
-        and rows.filter(varies_within("gold_form", ["run"])).is_empty()
-    ):
-        # Each question is one run of rows, so its block tells it apart even where gold answers coincide.
-        table = table.with_columns(block=pl.col("run").rank("dense").over(keys))
-        pairs = pl.struct("question", "gold_form").hash() // 2**24
-        table = table.with_columns(fingerprint=pairs.unique().sum().over("file", "model", "dataset", "block"))
-        table = table.with_columns(pl.col("block").min().over("model", "dataset", "fingerprint"))
-        return _extend_question(table, pl.col("collides"), pl.format("block {}", "block"))
-    if is_balanced(rows, keys, "gold_form", 2):
-        return _extend_question(table, pl.col("collides"), pl.format("gold {}", "gold_form"))
-    return table

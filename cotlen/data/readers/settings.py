@@ -8,39 +8,19 @@ from typing import Any
 import polars as pl
 
 from cotlen.data.readers import values
-from cotlen.data.readers.columns import Batch
-from cotlen.data.readers.fields import KNOWN_FIELD_NAMES, normalize_name
+from cotlen.data.readers.batch import Batch
 from cotlen.data.readers.sample_keys import (
     ASSIGNED,
     MODEL_QUESTION,
     has_values,
-    is_balanced,
     select_populated,
     varies_within,
 )
 
 # Prefixes of the internal columns that hold one field of the input each.
-DECODING, PROMPT, FACTOR = "decoding:", "prompt:", "factor:"
+DECODING, PROMPT, SUBJECT = "decoding:", "prompt:", "subject:"
 
-_DECODING_ROLES = ("temperature", "top_p", "top_k")
-_DECODING_FIELDS = {"minp", "repetitionpenalty", "presencepenalty", "frequencypenalty", "setting"}
-_PROMPT_FIELDS = {"system", "systemprompt", "systemmessage", "promptvariant", "promptname", "promptstyle"}
-_PROMPT_FIELDS |= {"prompttype", "prompttemplate", "template", "numfewshot", "nshot", "nshots", "shots"}
-_UNLIMITED_WORDS = {"none", "null", "inf", "+inf", "infinity", "unlimited", "nolimit", "full", "auto"}
-_UNLIMITED_WORDS |= {"dynamic", "default", "max", "∞"}
-_OUTCOME_CONTAINERS = ("usage", "usagemetadata", "metainfo")
-_MAX_LEVEL_COUNT = 64
-_MAX_FACTOR_COUNT = 12
-_MIN_FACTOR_CELL_SIZE = 4
-_FILE_GAP_Z = 3.3  # two-sided p = 0.001
-
-
-def _parse_budget(value: Any) -> float | None:
-    """A token limit, where an unlimited one is +inf."""
-    if value == math.inf or (isinstance(value, str) and normalize_name(value) in _UNLIMITED_WORDS):
-        return math.inf
-    limit = values.parse_number(value)
-    return math.inf if limit is not None and limit < 0 else limit
+_MAX_PROMPT_VARIANTS = 64
 
 
 @cache
@@ -61,50 +41,19 @@ def _parse_effort(value: Any) -> str | None:
     return (values.parse_text(value) or "").lower() or None
 
 
-def _list_fields(batch: Batch) -> dict[str, str]:
-    """The path of each field by its normalized name, including those in a nested record of settings."""
-    paths = {
-        normalize_name(key): f"{container}.{key}"
-        for container, keys in reversed(batch.nested_keys.items())
-        if container in batch.field_names and normalize_name(container) not in _OUTCOME_CONTAINERS
-        for key in keys
-    }
-    return paths | {normalize_name(field): field for field in batch.field_names}
-
-
-def read_settings(batch: Batch, notes: list[str]) -> dict[str, list[Any]]:
-    """The columns of `batch` that describe how each sample was requested. Call it after the other roles."""
-    paths = _list_fields(batch)
-
-    def read_levels(path: str) -> list[Any]:
-        return batch.repeat_per_sample(list(map(_format_level, batch.get_raw_column(path))))
-
+def read_settings(batch: Batch) -> dict[str, list[Any]]:
+    """The columns of `batch` that describe how each sample was requested."""
+    mapping = batch.mapping
     columns = {
-        DECODING + role: batch.read_optional_column(role, _format_level, notes) for role in _DECODING_ROLES
+        DECODING + role: batch.read_column(role, _format_level) for role in ("temperature", "top_p", "top_k")
     }
-    columns |= {
-        role: batch.read_optional_column(role, _parse_budget, notes) for role in ("max_tokens", "budget")
-    }
-    columns["reasoning_effort"] = batch.read_optional_column("reasoning_effort", _parse_effort, notes)
-    if batch.is_sample_table and "setting" in batch.field_names:  # it already covers the extra columns
-        assigned = {role: columns[role] for role in ("budget", "reasoning_effort")}
-        return assigned | {DECODING + "setting": read_levels("setting")}
-    used_fields = {value for value in batch.file_state.values() if isinstance(value, str)}
-    factor_count = 0
-    for name, path in paths.items():
-        if path in used_fields or name in KNOWN_FIELD_NAMES:
-            continue
-        if name in _DECODING_FIELDS | _PROMPT_FIELDS:
-            prefix = DECODING if name in _DECODING_FIELDS else PROMPT
-            columns[prefix + name] = read_levels(path)
-        elif factor_count < _MAX_FACTOR_COUNT and _is_categorical(batch.get_raw_column(path)):
-            columns[FACTOR + name] = read_levels(path)
-            factor_count += 1
+    columns |= {role: batch.read_column(role) for role in ("max_tokens", "budget")}
+    columns["reasoning_effort"] = batch.read_column("reasoning_effort", _parse_effort)
+    for path, group in reversed(mapping.groups.items()):  # a top-level field overrides a nested one
+        if (prefix := f"{group}:") in (DECODING, PROMPT, SUBJECT):
+            levels = list(map(_format_level, batch.records.get_column(path)))
+            columns[prefix + path.rpartition(".")[2].lower()] = batch.repeat_per_sample(levels)
     return columns
-
-
-def _is_categorical(column: list[Any]) -> bool:
-    return set(map(type, column)) <= {str, int, float, bool} and len(set(column)) <= 4 * _MAX_LEVEL_COUNT
 
 
 def list_columns(table: pl.DataFrame, prefix: str) -> list[str]:
@@ -139,12 +88,8 @@ def assign_settings(table: pl.DataFrame, notes: list[str]) -> pl.DataFrame:
         models["max_tokens"] = find_models(varies_within("max_tokens", ["model", *assigned]) & ~is_budgeted)
     # A prompt that varies only with the assigned length is the assignment, and not a setting.
     for column in list_columns(table, PROMPT):
-        is_variant = pl.col(column).n_unique().over("model") <= _MAX_LEVEL_COUNT
+        is_variant = pl.col(column).n_unique().over("model") <= _MAX_PROMPT_VARIANTS
         models[column] = find_models((pl.col(column).n_unique().over(keys) > 1) & is_variant)
-    for column in list_columns(table, FACTOR):
-        if table[column].n_unique() > 1:
-            cell_keys = [*keys, *(name for name in models if models[name])]
-            models[column] = _find_factor_models(table, cell_keys, column)
 
     components = {column: names for column, names in models.items() if names}
     if not components:
@@ -155,18 +100,7 @@ def assign_settings(table: pl.DataFrame, notes: list[str]) -> pl.DataFrame:
         pl.when(pl.col("model").is_in(names)).then(_label_component(column))
         for column, names in components.items()
     ]
-    return table.with_columns(setting=_join_labels(labels))
-
-
-def _find_factor_models(table: pl.DataFrame, keys: list[str], column: str) -> list[str]:
-    """The models for which an unrecognized field is a design factor, such as a checkpoint or a prompt."""
-    rows = table.select(*dict.fromkeys([*keys, column, "length"])).filter(varies_within(column, keys))
-    return [
-        str(model)
-        for (model,), group in rows.group_by("model")
-        if is_balanced(group, keys, column, _MIN_FACTOR_CELL_SIZE)
-        and group.select(varies_within("length", [*keys, column]).any()).item()
-    ]
+    return table.with_columns(setting=join_labels(labels))
 
 
 def _label_component(column: str) -> pl.Expr:
@@ -175,39 +109,5 @@ def _label_component(column: str) -> pl.Expr:
     return level if name == "setting" else pl.lit(f"{name}=") + level.str.strip_suffix(".0")
 
 
-def _join_labels(labels: list[pl.Expr]) -> pl.Expr:
+def join_labels(labels: list[pl.Expr]) -> pl.Expr:
     return pl.concat_str(labels, separator=", ", ignore_nulls=True).replace("", None)
-
-
-def stratify_files(table: pl.DataFrame, notes: list[str]) -> pl.DataFrame:
-    """Extend `setting` where a model's files differ in length or accuracy on the same questions."""
-    if table["file"].n_unique() < 2:
-        return table
-    keys = [*MODEL_QUESTION, *select_populated(table, "setting", *ASSIGNED)]
-    shared = table.select(*keys, "file", "length", "correct").filter(varies_within("file", keys))
-    measures = {"length": pl.col("length").rank().over(keys), "correct": pl.col("correct").cast(pl.Float64)}
-    shared = shared.with_columns(**measures).with_columns(
-        pl.col(name) - pl.col(name).mean().over(keys) for name in measures
-    )
-    # Centering on a mean of n rows removes 1/n of the variance.
-    correction = pl.len().over(keys) / (pl.len().over(keys) - 1)
-    shared = shared.with_columns(
-        (pl.col(name) ** 2 * correction).mean().over("model").alias(f"{name}_variance") for name in measures
-    )
-    files = shared.group_by("model", "file").agg(pl.len(), pl.col("^(length|correct).*$").mean())
-    for name in measures:  # single-linkage clusters of the files' means
-        variance = pl.col(f"{name}_variance") * (1 / pl.col("len") + 1 / pl.col("len").shift())
-        is_gap = (pl.col(name).diff() > _FILE_GAP_Z * variance.sqrt() + 1e-9).fill_null(False)
-        files = files.sort(name).with_columns(is_gap.cum_sum().over("model").alias(f"{name}_cluster"))
-    clusters = ["length_cluster", "correct_cluster"]
-    files = files.filter(pl.struct(clusters).n_unique().over("model") > 1)
-    if files.is_empty():
-        return table
-    stratum = pl.lit("files like ") + pl.col("file").cast(pl.String).min().over("model", *clusters)
-    notes.append(
-        "Files of one model differ in length or accuracy by more than chance, with no field to say why, "
-        "so samples are compared only among files that agree."
-    )
-    strata = files.select("model", "file", stratum=stratum)
-    table = table.join(strata, on=["model", "file"], how="left", maintain_order="left")
-    return table.with_columns(setting=_join_labels([pl.col("setting"), pl.col("stratum")]))

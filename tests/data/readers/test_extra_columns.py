@@ -65,7 +65,7 @@ def test_values_stay_aligned_when_failed_and_duplicate_rows_are_dropped():
     rows = make_rows(40, tag=range(40))
     rows[3]["response"] = None
     copies = [row | {"tag": -1} for row in rows]
-    table = read_samples(rows + copies).table
+    table = read_samples(rows + copies, drop_duplicates=True).table
     assert table["tag"].to_list() == [index for index in range(40) if index != 3]
 
 

@@ -163,15 +163,10 @@ def test_a_json_list_longer_than_the_buffer_keeps_its_line_numbers(tmp_path):
         ("a.jsonl", format_jsonl([{**LIST_ROWS[0], "correct": True}]), "line 1: correct must list 2 values"),
         ("a.jsonl", format_jsonl([{**ROWS[0], "output": "other"}]), "response and output could each be"),
         ("a.jsonl", format_jsonl([{**ROWS[0], "gold": "1" * 2000}]), "line 1: gold is past the limit"),
-        ("a.jsonl", '{"q": 1, "r": "x"}', "name it with --question. Fields found: q, r"),
+        ("a.jsonl", '{"q": 1, "r": "x"}', "name it with --question.* Fields found: q, r"),
         ("a.jsonl", '{"id": 1, "response": "x", "score": 0.7}', "score is '0.7', but must be true or false"),
         ("a.jsonl", '{"id": 1, "length": -2, "correct": 1}', "line 1: length is -2"),
         ("a.jsonl", '{"id": 1, "steps": 2, "tokens": 9, "correct": 1}', "choose one with --length"),
-        (
-            "a.jsonl",
-            '{"id": 1, "response": "x", "answer": 2, "correct": 1}',
-            "--gold answer or --answer answer",
-        ),
         (
             "a.jsonl",
             format_jsonl({"id": n, "response": "Answer: B", "gold": 1} for n in range(4)),
@@ -185,6 +180,7 @@ def test_a_json_list_longer_than_the_buffer_keeps_its_line_numbers(tmp_path):
         ("a.csv", format_csv(ROWS) + "q3,x\n", "line 10: broken CSV row"),
         ("a.csv", format_csv(ROWS) + 'q3,"x,1\n', "line 10: broken CSV row"),
         ("a.csv", "id;response;gold\n1;x;0,5\n", "line 2: .*write a decimal with a point"),
+        ("a.csv", "id,tokens,correct,budget\n1,9,1,16\n2,9,1,16\n3,9,1,#REF!\n", "line 4: budget is '#REF!'"),
         ("a.csv", "id,gold,gold\n", "more than once"),
         ("a.csv", format_csv(ROWS).encode("utf-16"), "not UTF-8"),
         ("a.parquet", encode_parquet(ROWS)[:-20], "damaged or cut short"),
@@ -219,13 +215,54 @@ def test_boolean_spellings_are_parsed(tmp_path):
     assert read_samples(path).table["correct"].to_list() == [True] * 5 + [False] * 3
 
 
-def test_we_grade_unless_the_files_grade_is_named():
+def test_a_stated_grade_wins_unless_a_flag_says_otherwise():
     rows = [{**row, "correct": True} for row in ROWS]
-    assert read_rows(rows) == read_rows(rows, gold="gold", correct="correct") == EXPECTED
-    assert read_samples(rows, correct="correct").table["correct"].all()
+    assert read_samples(rows).table["correct"].all()
+    assert read_rows(rows, regrade=True) == read_rows(rows, gold="gold", correct="correct") == EXPECTED
+    rewards = [{**row, "reward": 1} for row in ROWS]  # which may measure something else
+    assert read_rows(rewards) == EXPECTED
+    assert read_samples(rewards, regrade=False).table["correct"].all()
 
 
-def test_a_field_named_answer_is_told_apart_by_how_it_varies():
+@pytest.mark.parametrize(
+    ("delimiter", "separator"), [(",", ","), (";", "."), (";", ","), ("\t", "\u202f"), (";", "'")]
+)
+@pytest.mark.parametrize("summary", [[], ["Total"], ["Grand total:", "Average"]])
+def test_a_spreadsheet_gives_the_clean_result(tmp_path, delimiter, separator, summary):
+    counts = [(1, 1000, 950), (1, 16000, 12500), (2, 1000, 1000), (2, 16000, 3040)]
+    rows = [
+        {
+            "id": index,
+            "budget": f"{budget:,}".replace(",", separator),
+            "tokens": f"{tokens:,}".replace(",", separator),
+            "correct": 1,
+        }
+        for index, budget, tokens in [*counts, *((label, 34000, 17490) for label in summary)]
+    ]
+    table = read_samples(write_file(tmp_path, "a.csv", format_csv(rows, delimiter))).table
+    assert table.select(pl.col("question").cast(int), "budget", "length").rows() == counts
+
+
+@pytest.mark.parametrize(
+    ("field", "cells", "expected"),
+    [
+        ("tokens", ["512.000", "7.000"], [512, 7]),
+        ("length", ["1.250", "3"], [1.25, 3]),
+        ("length", ["1,250", "0,5"], [1.25, 0.5]),
+    ],
+)
+def test_decimals_are_not_thousands(field, cells, expected):
+    assert (
+        read_samples([{"id": 1, field: x, "correct": 1} for x in cells]).table["length"].to_list() == expected
+    )
+
+
+def test_a_method_named_mean_is_not_a_summary_row(tmp_path):
+    content = "model,id,tokens,correct\nmean,1,9,1\nvote,1,8,1\nmean,2,7,0\nmean,3,7,0\n"
+    assert read_samples(write_file(tmp_path, "a.csv", content)).table.height == 4
+
+
+def test_a_field_named_answer_may_be_the_gold_answer_or_the_models():
     grades = [row[3] for row in EXPECTED]
     golds = [{"question": r["question"], "response": r["response"], "answer": r["gold"]} for r in ROWS]
     assert (

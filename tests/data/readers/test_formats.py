@@ -153,10 +153,10 @@ def test_inspect_archives_give_every_choice(tmp_path, header_name, compression):
         pytest.skip("Zstandard needs Python 3.14")
     write_eval(tmp_path / "log.eval", INSPECT_SAMPLES, header_name, getattr(zipfile, compression))
     assert read_rows(tmp_path) == [("m", "t", 2, True), ("m", "t", 1, False)]
-    assert read_roles(tmp_path, "error", "temperature", "max_tokens", "tokens") == [
-        (None, "0.6", "900", None),  # the usage is the sum over both choices
-        (None, "0.6", "900", None),
-        ("timeout", "0.6", "900", None),
+    assert read_roles(tmp_path, "error", "temperature", "max_tokens", "usage") == [
+        (None, "0.6", 900, None),  # the usage is the sum over both choices
+        (None, "0.6", 900, None),
+        ("timeout", "0.6", 900, None),
     ]
 
 
@@ -171,20 +171,19 @@ def test_an_unsupported_compression_names_the_python_version(tmp_path, monkeypat
         read_samples(path)
 
 
-@pytest.mark.parametrize(("total_tokens", "expected"), [(510, "500"), (910, "900")])
+@pytest.mark.parametrize(("total_tokens", "expected"), [(510, 500), (910, 900)])
 def test_hidden_reasoning_is_in_the_token_count(tmp_path, total_tokens, expected):
     usage = {"input_tokens": 10, "output_tokens": 500, "reasoning_tokens": 400, "total_tokens": total_tokens}
     output = {"choices": [build_choice("ANSWER: 4")], "usage": usage}
     path = write_eval(tmp_path / "log.eval", [{"id": 1, "epoch": 1, "target": "4", "output": output}])
-    assert read_roles(path, "tokens", "reasoning_tokens") == [(expected, "400")]
-    assert select(path, "length", "unit") == [(int(expected), "tokens")]
+    assert select(path, "length", "unit") == [(expected, "tokens")]
 
 
 @pytest.mark.parametrize(
     ("model_args", "expected"),
     [
-        ("pretrained=m,think_end_token=</think>", "True"),
-        ({"think_end_token": 7}, "True"),
+        ("pretrained=m,think_end_token=</think>", True),
+        ({"think_end_token": 7}, True),
         ("pretrained=m", None),
     ],
 )
@@ -193,7 +192,7 @@ def test_lm_eval_reports_stripped_thinking_and_settings(tmp_path, model_args, ex
     row = {"doc_id": 0, "target": "4", "resps": [["4"]], "arguments": arguments}
     write_records(tmp_path / "samples_t_2025-01-02T03-04-05.6.jsonl", row)
     write_records(tmp_path / "results_2025-01-02T03-04-05.6.json", {"config": {"model_args": model_args}})
-    assert read_roles(tmp_path, "thinking_stripped", "temperature", "max_tokens") == [(expected, "0.6", "64")]
+    assert read_roles(tmp_path, "thinking_stripped", "temperature", "max_tokens") == [(expected, "0.6", 64)]
 
 
 @pytest.mark.parametrize("layout", ["nested", "flat"])
@@ -219,7 +218,7 @@ def test_lighteval_details(tmp_path, layout):
     config = {"model_config": {"generation_parameters": {"temperature": 0.6}}}
     write_records(tmp_path / "results" / "org" / "m" / f"results_{date}.json", {"config_general": config})
     assert read_rows(tmp_path) == [("org/m", "gpqa", 2, True), ("org/m", "gpqa", 1, False)]
-    token_counts = ["5", "3"] if layout == "nested" else [None, None]
+    token_counts = [5, 3] if layout == "nested" else [None, None]
     assert read_roles(tmp_path, "tokens", "temperature") == [(count, "0.6") for count in token_counts]
 
 
@@ -325,7 +324,8 @@ def test_evalscope_joins_reviews_and_predictions(tmp_path):
 )
 def test_metadata_is_found_in_nested_fields_and_is_never_ambiguous(extra):
     records = [{"question": "q", "response": "#### 4", "gold": 4} | extra]
-    assert read_roles(records, "tokens", "reasoning_tokens", "temperature") == [("9", "5", "0.7")]
+    assert select(records, "tokens", "unit") == [(9, "tokens")]  # the 5 reasoning tokens have no text
+    assert read_roles(records, "temperature") == [("0.7",)]
 
 
 @pytest.mark.parametrize(
@@ -348,4 +348,4 @@ def test_real_files_need_no_flags(shared_data, pattern, samples, steps, correct)
     assert (table.height, table["length"].sum()) == (samples, steps)
     if correct is not None:
         assert table["file_correct"].sum() == correct
-        assert table.filter(pl.col("file_correct") != pl.col("correct")).height <= samples / 500
+        assert table.filter(pl.col("file_correct") != pl.col("our_correct")).height <= samples / 500

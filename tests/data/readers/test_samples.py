@@ -7,7 +7,7 @@ import random
 import polars as pl
 import pytest
 
-from cotlen import read_samples
+from cotlen import analyze, read_samples
 from cotlen.errors import CotlenError
 
 QUESTION_COUNT, SAMPLE_COUNT = 30, 8
@@ -46,10 +46,6 @@ def shuffle_rows(rows):
     return random.Random(1).sample(rows, len(rows))
 
 
-def remove_fields(rows, *names):
-    return [{name: value for name, value in row.items() if name not in names} for row in rows]
-
-
 def count_steps(row):
     return row["response"].count("\n") + 1
 
@@ -68,10 +64,9 @@ def number_rows(rows):
 @pytest.mark.parametrize(
     "failure",
     [
-        *({"response": value} for value in (None, "", " \n", math.nan, "nan", "None", "[ERROR]")),
-        {"response": "Error code: 429 - rate limit"},
-        {"response": "APIConnectionError: closed"},
-        {"response": "", "finish_reason": "stop"},
+        *({"response": value} for value in (None, "", " \n", math.nan)),
+        {"response": None, "correct": False, "error": "Something broke"},
+        {"response": "upstream said 502", "status": "error"},
         {"response": None, "gold": None, "question_id": None},
         *({"error": value} for value in ("timeout", {"code": 500}, True, 503)),
         *(
@@ -95,8 +90,69 @@ def test_an_error_field_that_reports_no_failure_drops_nothing(value):
 
 def test_a_failed_record_needs_no_response_or_length():
     assert read_table([*make_rows(), {"question_id": 1, "error": "timeout"}]).height == ROW_COUNT
-    failures = [{"id": 1, "tokens": count, "correct": False} for count in (None, 0)]
+    failures = [{"id": 1}, {"id": 1, "tokens": 8000, "correct": False, "error": "Request timed out"}]
     assert read_table([{"id": 1, "tokens": 9, "correct": True}, *failures])["length"].to_list() == [9]
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"response": "", "finish_reason": "stop", "correct": False},
+        {"response": "", "finish_reason": "stop"},
+        {"response": None, "correct": False},
+        {"response": "def f():\n    pass", "correct": False, "error": "timeout"},
+        {"response": "Error: 429"},
+    ],
+    ids=str,
+)
+def test_a_stated_grade_or_finish_reason_keeps_its_row(fields):
+    rows = [row | (fields if index < 60 else {"response": "#### 7"}) for index, row in enumerate(make_rows())]
+    assert read_table(rows)["correct"].mean() == 0.75
+
+
+def test_a_graded_row_without_a_length_counts_toward_accuracy():
+    rows = [{"id": 1, "tokens": count, "correct": count == 9} for count in (9, 11, None, 0)]
+    table = read_table(rows)
+    assert table.select("correct", "length_unknown").rows() == [
+        (True, False),
+        (False, False),
+        (False, True),
+        (False, False),
+    ]
+    assert analyze(rows).models[0]["mean_tokens"] is None
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [{"response": "None"}, {"response": "Error code: 429"}, {"response": "", "correct": False}],
+    ids=str,
+)
+def test_suspected_failures_withhold_the_verdict_that_they_create(fields):
+    rows = [row | fields if index % 4 == 0 else row for index, row in enumerate(make_rows(sample_count=24))]
+    (model,) = analyze(rows).models
+    assert (model["samples"], model["shape"], model["observed"]["shape"]) == (720, "unknown", "unknown")
+    assert "--drop-empty" in model["verdict"]
+    (model,) = analyze(rows, drop_empty=True).models
+    assert (model["samples"], model["shape"]) == (540, "none")
+    assert analyze(rows, drop_empty=False).models[0]["shape"] not in ("none", "unknown")
+
+
+def test_suspected_failures_withhold_the_budget_that_they_confirm():
+    rows = [{"id": n, "tokens": 0 if n % 4 == 0 else 100 + n, "correct": n % 4 > 0} for n in range(1000)]
+    rows[1] |= {"tokens": 30_000, "correct": False}
+    (model,) = analyze(rows).models
+    assert model["budget"] is None and "--drop-empty" in model["budget_reason"]
+    assert analyze(rows, drop_empty=False).models[0]["budget"]["recommended"] < 2000
+
+
+def test_a_suspicion_that_changes_nothing_withholds_nothing():
+    analysis = analyze([*make_rows(), {"question_id": 0, "gold": 7, "response": "[ERROR]"}])
+    assert analysis.models[0]["shape"] == "none" and "--drop-empty" in analysis.notes[0]
+
+
+def test_keep_empty_counts_an_ungraded_empty_response_as_incorrect():
+    rows = [{"id": 1, "gold": 7, "response": response} for response in ("#### 7", None)]
+    assert read_table(rows, drop_empty=False)["correct"].to_list() == [True, False]
 
 
 def test_failed_requests_are_listed_with_their_question_and_level():
@@ -117,66 +173,24 @@ def test_an_empty_response_that_ran_out_of_tokens_is_truncated(fields):
     assert table["truncated"].to_list() == [False] * ROW_COUNT + [True]
 
 
-COPIES = {
-    "appended": lambda rows: rows * 2,
-    "appended twice": lambda rows: rows * 3,
-    "adjacent": lambda rows: [row for row in rows for _ in range(2)],
-    "shuffled": lambda rows: shuffle_rows(rows * 2),
-    "restarted": lambda rows: rows[:100] + rows,
-    "resumed": lambda rows: rows[:150] + rows[60:],
-}
-LAYOUTS = {
-    "unique": make_rows,
-    "repetitive": lambda: make_rows(repeat_rate=0.6),
-    "numbered": lambda: number_rows(make_rows(repeat_rate=0.9)),
-    "textless": lambda: to_textless(make_rows()),
-}
+def test_rows_that_state_the_same_sample_count_once():
+    rows = number_rows(make_rows(repeat_rate=0.9))
+    samples = read_samples(shuffle_rows(rows + rows[::7]))
+    assert samples.table.height == ROW_COUNT and "35 of 275 rows are duplicates" in samples.notes[0]
 
 
-@pytest.mark.parametrize("copy", COPIES)
-@pytest.mark.parametrize("layout", LAYOUTS)
-def test_copied_rows_count_once(layout, copy):
-    rows = LAYOUTS[layout]()
-    samples = read_samples(COPIES[copy](rows))
-    columns = ["question", "length", "correct"]
-    assert sorted(samples.table[columns].rows()) == sorted(read_table(rows)[columns].rows())
-    assert samples.table.height == ROW_COUNT
-    assert "duplicates" in samples.notes[-1]
+def test_unnumbered_copies_are_kept_until_the_flag_drops_them():
+    rows = make_rows()
+    for source in (rows + rows[::7], to_textless(rows) * 2):
+        samples = read_samples(source)
+        assert samples.table.height == len(source) and "--drop-duplicates" in samples.notes[0]
+    assert read_table(rows + rows[::7], drop_duplicates=True).equals(read_table(rows))
+    assert not read_samples(to_textless(rows)).notes
 
 
-@pytest.mark.parametrize("layout", ["unique", "numbered"])
-def test_scattered_copies_count_once(layout):
-    rows = LAYOUTS[layout]()
-    assert read_table(shuffle_rows(rows + rows[::7])).height == ROW_COUNT
-
-
-def test_scattered_copies_count_once_among_failed_requests():
-    rows = [row | {"response": None} if i % 11 == 0 else row for i, row in enumerate(make_rows())]
-    assert read_table(shuffle_rows(rows + rows[::3])).height == ROW_COUNT - 22
-
-
-@pytest.mark.parametrize("layout", LAYOUTS)
-def test_a_table_saved_in_two_formats_counts_once(tmp_path, layout):
-    rows = LAYOUTS[layout]()
-    write_files(tmp_path, run=rows)
-    text = pl.DataFrame(shuffle_rows(remove_fields(rows, "sample"))).write_csv()
-    (tmp_path / "run.csv").write_bytes(text.replace("\n", "\r\n").encode())
-    assert read_table(tmp_path).height == ROW_COUNT
-
-
-def test_a_partial_copy_in_another_file_counts_once(tmp_path):
-    rows = make_rows(repeat_rate=0.6, model="m")
-    assert read_table(write_files(tmp_path, a=shuffle_rows(rows)[:90], b=rows)).height == ROW_COUNT
-
-
-@pytest.mark.parametrize("repeat_rate", [0.05, 0.6, 0.9, 1.0])
-@pytest.mark.parametrize("seed", range(3))
-def test_a_models_own_repetitions_are_samples(seed, repeat_rate):
-    rows = make_rows(seed, repeat_rate=repeat_rate)
-    by_round = [row for start in range(SAMPLE_COUNT) for row in rows[start::SAMPLE_COUNT]]
-    by_text = sorted(rows, key=lambda row: (row["question_id"], row["response"]))
-    for layout in (rows, by_round, by_text, to_textless(rows), shuffle_rows(rows)[:200]):
-        assert read_table(layout).height == len(layout)
+def test_a_sample_number_may_appear_once_at_each_assigned_length():
+    rows = number_rows(make_rows())
+    assert read_table([row | {"requested_length": n} for n in (2, 4) for row in rows]).height == 2 * ROW_COUNT
 
 
 def test_equal_texts_with_distinct_numbers_are_samples(tmp_path):
@@ -196,11 +210,8 @@ def test_independent_runs_may_reuse_sample_numbers(tmp_path):
 
 COLLISIONS = {
     "subject": lambda subject, number: {"subject": subject},
-    "category": lambda subject, number: {"category": subject},
-    "level": lambda subject, number: {"level": subject},
     "text": lambda subject, number: {"question": f"Problem {subject}.{number}"},
     "prompt": lambda subject, number: {"prompt": f"Problem {subject}.{number}", "gold": subject},
-    "gold": lambda subject, number: {"gold": subject * (number % 4)},  # a quarter of the answers coincide
 }
 
 
@@ -211,8 +222,7 @@ def test_ids_that_restart_are_different_questions(evidence):
         for subject in range(3)
         for row in make_rows(subject)
     ]
-    for source in (rows, rows * 2):
-        assert read_table(source)["question"].value_counts()["count"].to_list() == [SAMPLE_COUNT] * 90
+    assert read_table(rows)["question"].value_counts()["count"].to_list() == [SAMPLE_COUNT] * 90
 
 
 def test_gold_answers_that_vary_at_random_are_an_error():
@@ -222,7 +232,11 @@ def test_gold_answers_that_vary_at_random_are_an_error():
 
 
 def test_a_field_that_describes_the_outcome_splits_nothing():
-    table = read_table([r | {"category": "{7}" in r["response"], "bin": count_steps(r)} for r in make_rows()])
+    samples = read_samples(
+        [r | {"category": "{7}" in r["response"], "bin": count_steps(r)} for r in make_rows()]
+    )
+    table = samples.table
+    assert not samples.suspicions
     assert table["question"].n_unique() == QUESTION_COUNT
     assert "setting" not in table.columns
 
@@ -253,13 +267,17 @@ def test_settings_that_do_not_vary_within_a_model_are_omitted():
     assert "setting" not in read_table(rows + make_rows(2, model="b", temperature=1)).columns
 
 
-def test_files_that_differ_without_a_recorded_reason_are_strata(tmp_path):
-    files = {
-        f"run{seed}": make_rows(seed, steps=(3, 8) if seed < 3 else (9, 16), sample_count=1, model="m")
-        for seed in range(6)
-    }
-    table = read_table(write_files(tmp_path, **files))
-    assert table["setting"].rle().struct.field("len").to_list() == [3 * QUESTION_COUNT] * 2
+@pytest.mark.parametrize("field", ["variant", "file"])
+def test_an_unknown_setting_withholds_the_verdict_that_it_creates(tmp_path, field):
+    files = {"a": make_rows(steps=(3, 8), model="m"), "b": make_rows(1, steps=(9, 16), model="m")}
+    for row in files["b"][::2]:
+        row["response"] = row["response"].replace("{7}", "{8}")
+    source = [row | {field: name} for name, rows in files.items() for row in rows]
+    if field == "file":
+        source = write_files(tmp_path, **files)
+    assert f"--setting {field}" in analyze(source).models[0]["verdict"]
+    assert analyze(source, setting=field).models[0]["shape"] == "none"
+    assert analyze(source, setting="none").models[0]["shape"] == "falling"
 
 
 @pytest.mark.parametrize("unlimited", [-1, None, "none", "inf", math.inf])
@@ -351,14 +369,15 @@ def make_thinking_rows(opening, closing, cut_rate):
 )
 def test_thinking_opened_by_the_template_reads_as_with_its_marker(tmp_path, opening, closing, cut_rate):
     rows, expected = make_thinking_rows("", closing, cut_rate)
-    table = read_table(rows)
+    table = read_table(rows, assume_truncated=True)
     assert table["truncated"].to_list() == table["answer"].is_null().to_list() == expected
     assert table.equals(read_table(make_thinking_rows(opening, closing, cut_rate)[0]))
-    files = {
-        name: [row for row in rows if (closing in row["response"]) == is_closed]
-        for name, is_closed in (("cut", False), ("finished", True))
-    }
-    assert read_table(write_files(tmp_path, **files))["answer"].null_count() == sum(expected)
+    stated_rows = [row | {"truncated": is_cut} for row, is_cut in zip(rows, expected, strict=True)]
+    assert table.equals(read_table(stated_rows))
+    samples = read_samples(rows)  # a guess changes no grade
+    assert samples.table["truncated"].to_list() == expected and samples.table["answer"].null_count() == 0
+    assert "--assume-truncated" in samples.notes[0]
+    assert not read_table(rows, assume_truncated=False)["truncated"].any()
 
 
 def test_responses_without_thinking_keep_their_answers(tmp_path):
@@ -394,7 +413,7 @@ def test_hidden_thinking_is_measured_in_tokens(make_fields):
     assert read_table(rows, length="words")["length_unknown"].all()
 
 
-@pytest.mark.parametrize("opening", ["<think>", "", None])
+@pytest.mark.parametrize("opening", ["<think>", None])
 def test_stripped_thinking_without_token_counts_has_no_length(opening):
     rows = make_rows(steps=(1, 1), model="stripped", thinking_stripped=opening is None)
     if opening is not None:  # only the truncated responses keep their thinking
@@ -402,6 +421,21 @@ def test_stripped_thinking_without_token_counts_has_no_length(opening):
     table = read_table(rows + make_rows(model="visible"))
     assert table["length_unknown"].to_list() == [True] * ROW_COUNT + [False] * ROW_COUNT
     assert read_table(table)["length_unknown"].equals(table["length_unknown"])
+
+
+def test_repeated_lines_are_not_hidden_thinking():
+    rng = random.Random(0)
+    rows = [
+        {
+            "model": index % 20,
+            "id": index // 100,
+            "response": "step\n" * rng.randint(1, 25),
+            "correct": index % 3 == 0,
+        }
+        for index in range(2000)
+    ]
+    table = read_table(rows)
+    assert table.height == 2000 and "length_unknown" not in table and not table["truncated"].any()
 
 
 @pytest.mark.parametrize(("line", "tokens"), [("12 + 345 = 357", 13), ("两数相加得七", 12), ("Add them.", 4)])
@@ -417,7 +451,6 @@ def test_visible_thinking_is_measured_in_steps(line, tokens):
 def test_real_repetitions_are_kept_without_sample_numbers(shared_data, name, row_count):
     frame = pl.read_parquet(shared_data / "renze-guven" / f"{name}.parquet").drop("sample", "temperature")
     assert read_table(frame, kind="choice").height == row_count
-    assert read_table(pl.concat([frame, frame]), kind="choice").height == row_count
 
 
 @pytest.mark.parametrize("scale", [1e13, 1e25])

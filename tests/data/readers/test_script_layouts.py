@@ -40,22 +40,6 @@ def test_truncation_fields(fields):
     assert read_samples([record]).table["truncated"].to_list() == [True]
 
 
-@pytest.mark.parametrize(
-    "fields",
-    [
-        {"response": "Error generating response: Connection reset"},
-        {"response": "API call failed after 3 retries"},
-        {"response": "Traceback (most recent call last):\n  File x\nTimeoutError"},
-        {"response": "[NO RESPONSE]"},
-        {"response": "upstream said 502", "status": "error"},
-        {"response": "upstream said 502", "error_message": "bad gateway"},
-    ],
-)
-def test_failed_requests_are_dropped(fields):
-    record = {"id": 1, "response": RESPONSES[0], "gold": 7}
-    assert read_samples([record, record | fields]).table.height == 1
-
-
 @pytest.mark.parametrize("golds", [[0, 1, 2, 1], ["Oslo", "Rome", "Bern", "Rome"]])
 def test_option_indices_and_texts_become_letters(golds):
     records = [

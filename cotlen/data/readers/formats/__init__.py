@@ -8,7 +8,7 @@ from importlib import import_module
 from itertools import chain, islice
 from pathlib import Path
 
-from cotlen.data.readers.fields import FieldError, Fields
+from cotlen.data.readers.fields import Fields
 from cotlen.data.readers.files import LocatedRecord
 from cotlen.data.readers.formats.base import Format, Source
 from cotlen.data.readers.formats.nested import Nested
@@ -39,21 +39,26 @@ def _detect_format(source: Source) -> Format:
 
 def flatten_records(
     records: Iterable[LocatedRecord], path: Path | None, fields: Fields, notes: list[str]
-) -> Iterator[LocatedRecord]:
-    """Yield the flat records of one file, or of a table if `path` is None."""
-    name = str(path or "the table")
+) -> tuple[str, Iterator[LocatedRecord]]:
+    """Return the format's name and the flat records of one file, or of a table if `path` is None."""
     records = iter(records)
     head = list(islice(records, _HEAD_RECORD_COUNT))
     objects = [record for _, record in head if isinstance(record, dict)]
-    flatten = _detect_format(Source((path or Path("table")).absolute(), fields, notes, objects)).flatten
-    for location, record in chain(head, records):
+    adapter = _detect_format(Source((path or Path("table")).absolute(), fields, notes, objects))
+    return type(adapter).__name__, _iterate_flat_records(
+        chain(head, records), adapter, str(path or "the table")
+    )
+
+
+def _iterate_flat_records(
+    records: Iterable[LocatedRecord], adapter: Format, name: str
+) -> Iterator[LocatedRecord]:
+    for location, record in records:
         try:
             if not isinstance(record, dict):
                 raise CotlenError(f"a record must be an object, not {json.dumps(record)[:40]}")
-            for suffix, flat in flatten(record):
+            for suffix, flat in adapter.flatten(record):
                 yield location + suffix, flat
-        except FieldError as error:
-            raise FieldError(f"{name}, {location}: {error.args[0]}", error.suggested) from None
         except CotlenError as error:
             raise CotlenError(f"{name}, {location}: {error}") from None
         except (KeyError, IndexError, TypeError, AttributeError) as error:

@@ -32,8 +32,8 @@ class Format(ABC):
     """Converts the records of one file to flat records. Subclasses in this package register themselves.
 
     A flat record keeps its own fields, for the user's flags, and gains `@role` for each role of
-    `cotlen.data.readers.fields.USUAL` that the format defines. With `EXCLUSIVE` merged in, the other roles
-    are not looked up by name, except those in `METADATA_ROLES`.
+    `cotlen.data.readers.fields.DEFAULT_FIELD_NAMES` that the format defines. With `EXCLUSIVE` merged in, the
+    other roles are not looked up by name, except those that describe the request, such as its budget.
     """
 
     priority = 0  # formats are tried in ascending order

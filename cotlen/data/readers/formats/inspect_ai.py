@@ -41,13 +41,13 @@ class Inspect(Format):
             if index and not target and not self.source.fields.gold_file:
                 self.add_note("samples without a single target have a grade only for their first choice.")
                 return
-            error = read_error(sample.get("error")) or choice["@error"]
+            error = read_error(sample.get("error")) or choice.get("@error")
             score = scores[0] if scores and index == 0 else None  # scorers see only the first choice
             roles = {
                 "@id": sample["id"],
                 "@gold": target or None,
-                "@score": False if error and score is None else score,
+                "@score": None if error else score,
                 "@error": error,
                 "@sample_number": f"{sample.get('epoch', 1)}{suffix}",
             }
-            yield suffix, choice | roles
+            yield suffix, choice | roles | ({"@finish_reason": "error"} if error else {})

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
-from cotlen.data.readers import hints
+from cotlen.data.readers import name_patterns
 from cotlen.data.readers.fields import KNOWN_FIELD_NAMES, get_role_names, normalize_name
 from cotlen.data.readers.files import SEED_PATTERN, LocatedRecord
 from cotlen.data.readers.formats.base import Format, Record, Source
@@ -20,14 +20,14 @@ def _collect_rows(node: Any, keys: tuple[str, ...] = ()) -> list[KeyedRow]:
     """Return the rows under `node`, or nothing unless all of its entries hold rows."""
     if isinstance(node, list):
         is_rows = all(isinstance(row, dict) and "role" not in row for row in node)
-        return [(keys, row) for row in node] if is_rows and any(map(hints.is_sample, node)) else []
+        return [(keys, row) for row in node] if is_rows and name_patterns.holds_samples(node) else []
     if not isinstance(node, dict):
         return []
     if any(
         not isinstance(value, dict | list) or normalize_name(key) in KNOWN_FIELD_NAMES
         for key, value in node.items()
     ):
-        return [(keys, node)] if keys and hints.is_sample(node) else []
+        return [(keys, node)] if keys and name_patterns.is_sample(node) else []
     if len(keys) == _MAX_DEPTH:
         return []
     children = [_collect_rows(value, (*keys, key)) for key, value in node.items() if value]
@@ -41,7 +41,7 @@ def _assign_levels(rows: list[KeyedRow]) -> list[str] | None:
         return None
     levels = range(depths.pop())
     key_sets = [{keys[level] for keys, _ in rows} for level in levels]
-    question_field = hints.find_question_field(rows[0][1])
+    question_field = name_patterns.find_question_field(rows[0][1])
     if question_field is None:
         question_level = max(levels, key=lambda level: len(key_sets[level]))
         if len(key_sets[question_level]) == 1:

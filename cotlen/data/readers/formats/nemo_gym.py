@@ -7,7 +7,7 @@ from pathlib import Path
 from cotlen.data.readers.fields import get_first, get_nested_value
 from cotlen.data.readers.files import LocatedRecord
 from cotlen.data.readers.formats.base import EXCLUSIVE, Format, Record, Source
-from cotlen.data.readers.formats.completions import read_completion, read_prompt, read_settings
+from cotlen.data.readers.formats.completions import build_failure, read_completion, read_prompt, read_settings
 
 _SIDECAR_NAME = re.compile(r"(.+)_(materialized_inputs|reward_profiling|failures)\.jsonl")
 
@@ -40,5 +40,6 @@ class NemoGym(Format):
             "@dataset": get_nested_value(record, "agent_ref.name"),
         }
         for suffix, choice in read_completion(response):
-            choice["@error"] = choice["@error"] or record.get("_ng_failure_class")
+            if failure := record.get("_ng_failure_class"):
+                choice = build_failure(failure)
             yield suffix, record | EXCLUSIVE | read_settings(response, request) | roles | choice

@@ -4,10 +4,9 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from cotlen.data.readers import hints
+from cotlen.data.readers import name_patterns
 from cotlen.data.readers.fields import (
-    USUAL,
-    FieldError,
+    DEFAULT_FIELD_NAMES,
     format_field_list,
     get_nested_value,
     get_role_names,
@@ -19,7 +18,7 @@ from cotlen.data.readers.formats.completions import read_prompt
 from cotlen.errors import require
 
 _QUESTION_NAMES = get_role_names("id", "text", "gold", "answer")
-_RESPONSE_NAMES = set(map(normalize_name, USUAL["response"][0].split()))
+_RESPONSE_NAMES = set(map(normalize_name, DEFAULT_FIELD_NAMES["response"][0].split()))
 _ROW_ID_NAMES = get_role_names("row_id")
 _NUMBERED_RESPONSE = re.compile(r"(?:response|completion|output|generation|sample)\d{1,3}")
 _MIN_NUMBERED_RESPONSES = 3  # two are usually a pair from different models
@@ -58,7 +57,7 @@ class Nested(Format):
         keys = [key for key in record if _NUMBERED_RESPONSE.fullmatch(normalize_name(key))]
         if len(keys) < _MIN_NUMBERED_RESPONSES or not _RESPONSE_NAMES.isdisjoint(map(normalize_name, record)):
             return []
-        if not any(hints.is_prose(row.get(keys[0])) for row in self.source.head):
+        if not any(name_patterns.is_prose(row.get(keys[0])) for row in self.source.head):
             return []
         self.add_note(f"{keys[0]} to {keys[-1]} are read as samples of one model.")
         return keys
@@ -68,9 +67,13 @@ class Nested(Format):
         for record in self.source.head:
             if any(normalize_name(name) in _RESPONSE_NAMES for name in record):
                 return []
-            keys = [key for key, value in record.items() if isinstance(value, dict) and hints.has_text(value)]
-            keys = [key for key in keys if hints.REFERENCE.isdisjoint(hints.split_words(key))]
-            if len(keys) > 1 and hints.find_question_field(record):
+            keys = [
+                key
+                for key, value in record.items()
+                if isinstance(value, dict) and name_patterns.has_response(value)
+            ]
+            keys = [key for key in keys if not name_patterns.is_reference(key)]
+            if len(keys) > 1 and name_patterns.find_question_field(record):
                 return keys if all(record[key].keys() == record[keys[0]].keys() for key in keys) else []
         return []
 
@@ -85,11 +88,10 @@ class Nested(Format):
         if list in map(type, record.values()):
             holders = [name for name, value in record.items() if self._holds_rows(value)]
             if holders and not self._has_own_response(record, holders):
-                if len(holders) > 1:
-                    raise FieldError(
-                        f"{' and '.join(holders)} could each hold the rows: choose one with --records",
-                        {"records": max(holders, key=lambda name: len(record[name]))},
-                    )
+                require(
+                    len(holders) == 1,
+                    f"{' and '.join(holders)} could each hold the rows: choose one with --records",
+                )
                 return self._read_rows(record, holders[0])
             record = _read_conversation(record)
         return iter([("", record)])
@@ -99,7 +101,7 @@ class Nested(Format):
             return self.fields.response in record.keys() - set(holders)
         names = {normalize_name(name) for name, value in record.items() if isinstance(value, str)}
         is_plural = any(normalize_name(name) in _RESPONSE_NAMES for name in holders)
-        return bool(names & _RESPONSE_NAMES and hints.find_question_field(record)) and not is_plural
+        return bool(names & _RESPONSE_NAMES and name_patterns.find_question_field(record)) and not is_plural
 
     def _read_rows(self, record: Record, key: str) -> Iterator[LocatedRecord]:
         """Yield the rows under `key`, each with the other fields of `record`."""
@@ -125,7 +127,7 @@ class Nested(Format):
             return False  # chat messages, or the parts of one
         return any(
             isinstance(row, dict)
-            and (hints.is_sample(row) or not self.named.isdisjoint(map(normalize_name, row)))
+            and (name_patterns.is_sample(row) or not self.named.isdisjoint(map(normalize_name, row)))
             for row in value
         ) or any(map(self._holds_rows, value[0].values()))
 
@@ -142,6 +144,6 @@ def _read_conversation(record: Record) -> Record:
         for turn in record[key]
     ]
     record = {name: value for name, value in record.items() if name != key} | {"messages": messages}
-    if hints.find_question_field(record) or not _ROW_ID_NAMES.isdisjoint(map(normalize_name, record)):
+    if name_patterns.find_question_field(record) or not _ROW_ID_NAMES.isdisjoint(map(normalize_name, record)):
         return record
     return record | {"prompt": read_prompt(messages)}
