@@ -7,8 +7,9 @@ from typing import Any, Literal
 
 from cotlen.errors import require
 from cotlen.grading.choices import parse_leading_option, parse_option
+from cotlen.grading.comparison import compare_answers
 from cotlen.grading.extract import extract
-from cotlen.grading.forms import compare_answers, get_canonical_key, normalize, prefetch_form
+from cotlen.grading.forms import get_canonical_key, normalize, prefetch_form
 from cotlen.grading.markers import Extracted
 from cotlen.grading.spelling import MAX_CHARACTERS, MAX_DEPTH, is_within_limits, parse_number
 
@@ -30,21 +31,16 @@ def extract_answer(response: str | None, kind: Literal["math", "choice"] = "math
         response: The model's text, with or without its thinking.
         kind: "math" for a number, formula or word, or "choice" for an option from A to Z or 1 to 9.
     """
-    _validate_kind(kind)
-    answer = extract(_validate_response(response), kind).answer
+    _validate_arguments([response], kind)
+    answer = extract(response or "", kind).answer
     return answer if answer is None or kind == "choice" else normalize(answer) or None
 
 
-def _validate_kind(kind: str) -> None:
+def _validate_arguments(responses: Sequence[str | None], kind: str) -> None:
     require(kind in KINDS, f"kind must be 'math' or 'choice', not {kind!r}")
-
-
-def _validate_response(response: str | None) -> str:
-    require(
-        response is None or isinstance(response, str),
-        f"response must be a string or None, not {type(response).__name__}",
-    )
-    return response or ""
+    for response_type in set(map(type, responses)):
+        is_valid = issubclass(response_type, str | None)
+        require(is_valid, f"response must be a string or None, not {response_type.__name__}")
 
 
 def grade(response: str | None, gold: Any, kind: Literal["math", "choice"] = "math") -> bool:
@@ -64,16 +60,14 @@ def grade_all(
     responses: Sequence[str | None], golds: Sequence[Any], kind: Literal["math", "choice"] = "math"
 ) -> list[bool]:
     """Apply `grade` to each pair of `responses` and `golds` of one `kind`, with parallel SymPy workers."""
-    _validate_kind(kind)
+    _validate_arguments(responses, kind)
     require(len(responses) == len(golds), f"got {len(responses)} responses but {len(golds)} gold answers")
     pairs = []
     for response, gold in zip(responses, golds, strict=True):
-        text = _validate_response(response)
         require(gold is not None, "the gold answer is missing")
         expected = parse_gold_answer(str(gold), kind)
-        pairs.append(
-            (read_answer(text, "choice" if kind == "choice" else infer_kind(expected)).answer, expected)
-        )
+        answer = read_answer(response or "", "choice" if kind == "choice" else infer_kind(expected)).answer
+        pairs.append((answer, expected))
     for answer, expected in dict.fromkeys(pairs):
         if answer is not None and answer != expected:
             prefetch_form(answer)

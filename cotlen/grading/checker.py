@@ -15,7 +15,7 @@ from queue import Empty, SimpleQueue
 from threading import Lock, Thread
 from typing import Any
 
-TIMEOUT_SECONDS = 5.0  # seconds for one answer or one comparison
+TIMEOUT_SECONDS = 5.0  # seconds for one formula
 TIMED_OUT = "timed out"
 _IDLE_TIMEOUT_SECONDS = 60.0  # seconds after which an idle worker exits
 _WORKER_VARIABLE = "COTLEN_GRADING_WORKER"

@@ -4,13 +4,7 @@ import re
 import string
 
 from cotlen.grading.conclusions import get_closing_sentences, is_working
-from cotlen.grading.markers import (
-    MAX_CANDIDATES,
-    NO_ANSWER,
-    Extracted,
-    find_cues,
-    find_last_boxes,
-)
+from cotlen.grading.markers import MAX_CANDIDATES, NO_ANSWER, Extracted, find_cues, find_last_boxes
 from cotlen.grading.spelling import MAX_CHARACTERS
 
 _OPENING = r"""(?:[\s*_"'`$(\[{（【]|\\[(\[]|\\(?:text|math)\w*\{){0,12}+"""
@@ -30,17 +24,14 @@ _SECOND_CHOICE = re.compile(
 _CLOSED_OPTION = re.compile(r'["(]([A-Z])(?:"\)(?! ?(?:or|and|,))|\)\.?$|\)\.\s)')
 _REJECTED = re.compile(r" (?:is|was|would be) (?:wrong|incorrect|not)\b|[是为]?(?:错|不对|不正确)")
 _NEXT_WORD = re.compile(r" (?!(?:because|since|as|is|or|and|which|with|for|if|given|based)\b)[a-z]")
-_PREFERRED_AFTER = (
+_PREFERRED = re.compile(
     r"(?:correct|best|right|logical|appropriate|closest|final|my) (?:option|choice|statement|match)(?: here)?"
     r"[*_]{0,3}(?: is| would be|:)[*_]{0,3}:?"
     r'|"(?:choice|option|letter)":'
     r"|(?:故|应该?|所以|因此|本题|^)选择?|正确的?(?:选项)?是"
+    r"|(?P<before>(?:option|choice) \(?\w\)?\** is (?:the )?(?:correct|best|right|most|answer)\b"
+    r"|(?<![a-z])[a-z] ?(?:选?项)?是?(?:正确|对的))"
 )
-_PREFERRED_BEFORE = (
-    r"(?:option|choice) \(?\w\)?\** is (?:the )?(?:correct|best|right|most|answer)\b"
-    r"|(?<![a-z])[a-z] ?(?:选?项)?是?(?:正确|对的)"
-)
-_PREFERRED = re.compile(rf"{_PREFERRED_AFTER}|(?P<before>{_PREFERRED_BEFORE})")
 _PREFERRED_KEYWORDS = ("option", "choice", "statement", "match", "letter", "选", "正确", "对的")
 _ASCII_LOWERCASE = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
 # A letter in prose is an option only if it is delimited, ends a clause or is called correct.
@@ -163,12 +154,9 @@ def find_unstated_choice(text: str) -> str | None:
         is_complete = sentences[0].endswith((".", "*", ")", "!")) or sentences[0][-1].isupper()
         if is_complete and not is_working(sentences[0]) and (answer := _find_option_in_prose(sentences[0])):
             return answer
-    opening = _BOLD_OPTION_AFTER_COPULA.search(first_line[:MAX_CHARACTERS])
-    if (
-        opening
-        and not is_working(first_line)
-        and (answer := _find_option_in_prose(first_line[:MAX_CHARACTERS]))
-    ):
+    opening = first_line[:MAX_CHARACTERS]
+    is_opening_answer = _BOLD_OPTION_AFTER_COPULA.search(opening) and not is_working(opening)
+    if is_opening_answer and (answer := _find_option_in_prose(opening)):
         return answer
     for line in (last_line, first_line):
         option = _OPTION_LINE.match(line)

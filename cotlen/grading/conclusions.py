@@ -3,13 +3,7 @@
 import re
 from functools import lru_cache
 
-from cotlen.grading.sentences import (
-    get_asserted_value,
-    get_bold_value,
-    get_bold_word,
-    has_prose,
-    is_bare_value,
-)
+from cotlen.grading.sentences import get_asserted_value, get_bold_value, has_prose, is_bare_value
 from cotlen.grading.spelling import MAX_CHARACTERS
 
 LIST_ITEM = re.compile(r"[\s*#]{0,9}(?:\d{1,2}[.)]\**[ \t]+[^\s\d]|\d{1,2}[.)] \d|Step \d)")
@@ -39,6 +33,7 @@ _WORKING = re.compile(
     r"|(?:now|then),? (?:we|I|for)|(?:now,? |then,? )?(?:add|subtract|multiply|divide|compute|calculate|try|check))\b"
     r"|\b(?:let(?:'s| us| me)?|suppose|assume|maybe|perhaps|might|unsure|not (?:sure|enough)|unknown"
     r"|(?:we|I) (?:\w+ )?(?:need|must|should|want|have to|will|can(?:not|'t)|could not|do not|don't)"
+    r"|I (?:\w+ )?(?:could|ran|tried|tested|checked|stopped|gave|managed)|ran out of (?:time|space|tokens)"
     r"|cannot be|impossible|insufficient|more information|the (?:problem|question) (?:says|states|gives))\b|\?",
     re.IGNORECASE,
 )
@@ -46,15 +41,12 @@ _TERMINATED = re.compile(r"(?:(?<!\.\.)[.!。！]|\*\*)[*\"')\s]*$")
 _INCOMPLETE = re.compile(
     r"(?:[-+*/×=,:;(…]|\.\.|\b(?:the|an?|of|to|and|or|is|are|by|so|then|that|which|with|for|in|we|gives|plus|minus|times))\s*$"
 )
-_LEAD_IN = re.compile(r"(?:\bis|\bare|:)\**$")
-_DISPLAY_MATH = re.compile(r"(?:\\\[|\$\$)\s*+((?:[^$\\]|\\[^\[\]])++)(?:\\\]|\$\$)")
-_SOLVED_VARIABLE = re.compile(r"\\\([a-z] ?= ?-?\d+(?:\.\d+)?\.?\\\)\.?")  # display math such as x = 12
-# Display math whose result is in bold or has a unit, unlike a line of the working.
-_DISPLAYED_RESULT = re.compile(
-    r"\\\(.*= ?((?:\\\$)?\\(?:math|text)bf\{[^{}=]+\}(?: ?\\text\{[^{}]+\})?"
-    r"|(?:\\\$)?[\d,.]+ ?\\text\{[^{}]+\}) ?\.?\\\)\.?"
+# Without a connective, a number in a remark on the attempt, or in a clause of time, is no result.
+_REMARK = re.compile(
+    r"\b(?:I|[Ww]e|[Mm]y|[Oo]ur)\b(?!.*(?:\b(?:is|get|got|obtain|find that)\b|=))"
+    r"|\b(?:after|before|until) (?:\w+ ){0,2}\d+\D*$"
 )
-_LIST_NUMBER = re.compile(r"\s*\d{1,2}[.)] +")
+_DISPLAY_MATH = re.compile(r"(?:\\\[|\$\$)\s*+((?:[^$\\]|\\[^\[\]])++)(?:\\\]|\$\$)")
 YES_OR_NO = re.compile(r"[*_]{0,2}(Yes|No)[*_]{0,2}(?:[,.!\r\n]| [-–—] )")
 _MAX_SENTENCES = 4  # sentences searched, counted from the end
 
@@ -86,52 +78,44 @@ def is_working(sentence: str) -> bool:
 def find_marked_conclusion(text: str) -> str | None:
     """Return the value of a closing sentence that a connective, bold type or its own line marks as the result."""
     sentences = get_closing_sentences(text)
-    for index, sentence in enumerate(sentences):
+    for sentence, previous in zip(sentences, [*sentences[1:], ""], strict=False):
         if is_working(sentence) or LIST_ITEM.match(sentence) or _INCOMPLETE.search(sentence.rstrip("*")):
             return None
-        previous = sentences[index + 1] if index + 1 < len(sentences) else ""
-        if is_bare_value(sentence) and not sentence.startswith("- "):
-            is_introduced = _CONNECTIVE.match(previous) and _LEAD_IN.search(previous)
-            is_solved = index == 0 and _SOLVED_VARIABLE.fullmatch(sentence)
-            if is_introduced or is_solved or ("=" not in sentence and not previous.endswith("=")):
-                return None if is_working(previous) and _LEAD_IN.search(previous) else sentence
-        is_calculation = "=" in sentence and not has_prose(sentence)
-        if is_calculation and _CONNECTIVE.match(previous) and _LEAD_IN.search(previous):
-            return get_asserted_value(sentence)
-        if "**" in sentence and (value := get_bold_value(sentence)):
+        is_lead_in = not _TERMINATED.search(previous)
+        if is_bare_value(sentence) and "=" not in sentence and not sentence.startswith("- "):
+            return None if previous.endswith("=") or (is_lead_in and is_working(previous)) else sentence
+        if "=" in sentence and not has_prose(sentence):
+            is_displayed = sentence.endswith("\\)") and not (is_lead_in and is_working(previous))
+            if is_displayed or (is_lead_in and _CONNECTIVE.match(previous) and "=" not in previous):
+                return get_asserted_value(sentence) or sentence
+        if value := get_bold_value(sentence):
             return value
         if connective := _CONNECTIVE.match(sentence):
-            if polarity := YES_OR_NO.match(sentence[connective.end() :].lstrip(":,* ")):
-                return polarity[1]
-            if value := get_bold_word(sentence) or get_asserted_value(sentence):
+            polarity = YES_OR_NO.match(sentence[connective.end() :].lstrip(":,* "))
+            if value := polarity[1] if polarity else get_asserted_value(sentence, text):
                 return value
-        if not _TERMINATED.search(sentence) or re.search(r"\d", sentence):
+        if not _TERMINATED.search(sentence) or any(map(str.isdigit, sentence)):
             return None
     return None
 
 
 def find_conclusion(text: str) -> str | None:
     """Return the value of a marked conclusion, a leading result, or a complete closing sentence."""
-    if value := find_marked_conclusion(text):
+    sentences = get_closing_sentences(text)
+    if (value := find_marked_conclusion(text)) or not sentences or is_working(sentences[0]):
         return value
     first_line, _, remainder = text[:MAX_CHARACTERS].partition("\n")
     opening = _SENTENCE_BOUNDARY.split(first_line.strip(), maxsplit=1)[0]
-    sentences = get_closing_sentences(text)
-    if not sentences or is_working(sentences[0]):
-        return None
     if not LIST_ITEM.match(first_line) and not is_working(opening):
         if is_bare_value(opening) and "=" not in opening and not remainder.partition("\n")[0].strip():
             return opening
-        is_statement = _TERMINATED.search(opening) and not opening.startswith("#")
-        if is_statement and "**" in opening and (value := get_bold_value(opening)):
+        if _TERMINATED.search(opening) and not opening.startswith("#") and (value := get_bold_value(opening)):
             return value
     closing = sentences[0]
-    if displayed := _DISPLAYED_RESULT.fullmatch(closing):
-        return displayed[1]
-    if (number := _LIST_NUMBER.match(closing)) and _CONNECTIVE.match(closing, number.end()):
-        closing = closing[number.end() :]  # the last item of a list can state the result
-    is_sentence = _TERMINATED.search(closing) and has_prose(closing) and not LIST_ITEM.match(closing)
-    if is_sentence and (value := get_bold_word(closing) or get_asserted_value(closing)):
+    if LIST_ITEM.match(closing):  # the last item of a list can state the result
+        closing = closing.partition(" ")[2] if _CONNECTIVE.match(closing.partition(" ")[2]) else ""
+    is_statement = _TERMINATED.search(closing) and has_prose(closing) and not _REMARK.search(closing)
+    if is_statement and (value := get_asserted_value(closing, text)):
         return value
     polarity = YES_OR_NO.match(text)
     return polarity and polarity[1]

@@ -10,6 +10,7 @@ from cotlen.grading.turns import QUESTION_HEADER, find_question_headers, get_fin
 from cotlen.grading.values import extract_value
 
 _GIVEN_FACTS = re.compile(r"\b(?:[Gg]iven|[Ww]e know|[Ff]acts|[Ii]nformation)\b[^\n]{0,20}:")
+_FIRST_PART = re.compile(r"(?:Q|Question|Problem|Exercise) ?#?1\b", re.IGNORECASE)
 _CALCULATION = re.compile(r"\d ?[-+*/x×] ?\$?[\d.]{1,20} ?=")
 
 
@@ -37,16 +38,14 @@ def _remove_run_on(text: str, header_indices: list[int], kind: str) -> str:
 
     Any other header restates the question or introduces a subquestion.
     """
+    has_header = QUESTION_HEADER.match("\n" + text[:40])
     for header_count, index in enumerate(header_indices):
         solution, remainder = text[:index], text[index:]
-        has_subquestions = header_count or QUESTION_HEADER.match("\n" + solution[:40])
-        if (
-            has_subquestions
-            and "final answer" in remainder.lower()
-            and "final answer" not in solution.lower()
-        ):
-            continue
-        if _is_finished(solution, remainder, kind):
+        # A response that numbers its own parts from 1 continues with the next number.
+        is_numbered = _FIRST_PART.search(solution) and any(map(str.isdigit, remainder[:20].partition(":")[0]))
+        defers_answer = "final answer" in remainder.lower() and "final answer" not in solution.lower()
+        is_subquestion = (has_header or header_count) and (is_numbered or defers_answer)
+        if not is_subquestion and _is_finished(solution, remainder, kind):
             return solution
     return text
 
@@ -63,6 +62,5 @@ def _is_finished(solution: str, remainder: str, kind: str) -> bool:
         return False
     if not remainder.startswith("\n"):  # on one line, a closing sentence alone may be a premise
         return bool(_CALCULATION.search(solution) and _find_unmarked(solution, kind))
-    if not solution.endswith(("\n", "\n\r")):
-        return False
-    return bool(_CALCULATION.search(solution) or _find_unmarked(solution, kind))
+    has_result = _CALCULATION.search(solution) or _find_unmarked(solution, kind)
+    return solution.endswith(("\n", "\n\r")) and bool(has_result)

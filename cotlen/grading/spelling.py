@@ -1,36 +1,37 @@
 """Normalize the notation of an answer, as far as is possible without symbolic algebra."""
 
 import re
+from collections.abc import Iterator
 from fractions import Fraction
 from functools import lru_cache
-from itertools import accumulate
 from unicodedata import normalize
 
 MAX_CHARACTERS = 1000
 MAX_DEPTH = 20
+VULGAR_FRACTIONS = "½⅓⅔¼¾⅕⅖⅗⅘⅙⅚⅛⅜⅝⅞"
 
+_COMMAND_NAMES = (
+    "times cdot infty pm le le ge ge ne approx cup in forall emptyset mathbb{R} mathbb{Z} "
+    "alpha beta gamma delta theta lambda mu pi rho sigma tau phi omega"
+)
 _SYMBOLS = str.maketrans(
-    {"−": "-", "–": "-", "×": r"\times ", "·": r"\cdot ", "π": r"\pi ", "∞": r"\infty ", "±": r"\pm "}
-    | {"≤": r"\le ", "≥": r"\ge ", "∪": r"\cup ", "÷": "/", "⁄": "/", "≈": "=", "~": " "}
-    | {symbol: r"\frac{" + normalize("NFKC", symbol).replace("⁄", "}{") + "}" for symbol in "½⅓⅔¼¾⅕⅖⅗⅘⅙⅚⅛⅜⅝⅞"}
-    | dict(zip("０１２３４５６７８９（），．％", "0123456789(),.%", strict=True))
+    dict(zip("×·∞±≤⩽≥⩾≠≈∪∈∀∅ℝℤαβγδθλμπρστφω", map(r"\{} ".format, _COMMAND_NAMES.split()), strict=True))
+    | {"–": "-", "÷": "/", "⁄": "/", "~": " ", "或": " or ", "且": " and ", "、": ","}
+    | {"\f": r"\f"}  # an unescaped "\frac" in JSON starts with a form feed
+    | {symbol: r"\frac{" + normalize("NFKC", symbol).replace("⁄", "}{") + "}" for symbol in VULGAR_FRACTIONS}
     | dict.fromkeys("°€£¥₹`。", "")
 )
-_SUPERSCRIPT = re.compile("[⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻ⁿ]+")
-_SUBSCRIPT = re.compile("[₀-₉]+")
-_SCRIPT_CHARACTERS = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻ⁿ₀₁₂₃₄₅₆₇₈₉", "0123456789+-n0123456789")
+_SCRIPT = re.compile("([⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻ⁿ]+)|[₀-₉]+")
 _REWRITES = [
     (re.compile(pattern), replacement)
     for pattern, replacement in [
-        (r"\\\\", " \0 "),  # a matrix's row break, set aside so that its second half starts no command
         (r"(?<=[\w)])\*\*(?=[\w(])", "^"),
-        (r"\\(?:left|right|[bB]igg?[lr]?|displaystyle)(?![a-zA-Z])|\\!\s*|\\?\$|\\[()\[\]]|\*\*", ""),
+        (r"<sup>([^<]*)</sup>", r"^{\1}"),
+        (r"\\(?:left|right|[bB]igg?[lr]?|middle|displaystyle)(?![a-zA-Z])|\\!\s*|\\?\$|\\[()\[\]]|\*\*", ""),
         (r"\\[,;: ]|\\q?quad", " "),
         (r"\^\s*(?:\\circ|\{\s*\\circ\s*\})|\\degree", ""),
-        (
-            r"(?<![\\a-zA-Z])(?=[dt]?frac\{|sqrt[{\[]|infty\b|(?:log|ln|sin|cos|tan)[(_])",
-            r"\\",
-        ),  # commands without a backslash
+        (r"(?<![\\a-zA-Z])(?=[dt]?frac\{|sqrt[{\[]|infty\b|pi\b|(?:log|ln|sin|cos|tan)[(_])", r"\\"),
+        (r"\\(le|ge|ne)q(?:slant)?(?![a-zA-Z])", r"\\\1"),
         (r"(?<![\\a-zA-Z])(?:oo|[iI]nf(?:inity)?)\b", r"\\infty"),
         (r"(?<=[)\]]) ?[Uu] ?(?=[(\[])", r" \\cup "),
         (r"\\[dtc]frac", r"\\frac"),
@@ -40,8 +41,8 @@ _REWRITES = [
         (r"(?:\\sqrt|(?<![a-z])sqrt|√) ?\(((?:[^()]|\([^()]*\))*+)\)", r"\\sqrt{\1}"),
         (r"∛\s*(\d+)", r"\\sqrt[3]{\1}"),
         (r"(?<![\\a-zA-Z])exp\(([^()]*)\)", r"e^{\1}"),
-        (r"(?<![\\a-zA-Z])pi\b", r"\\pi"),
         (r"\\(?:boxed|text(?:bf|it|rm|normal)?|math(?:rm|bf)|mbox)\s*\{([^{}]*)\}", r"\\text{\1}"),
+        (r"\\text\{(sin|cos|tan|log|ln)\}", r"\\\1 "),
         (
             r"(?<=[\d}])\s*\\text\{\s*(?![ie]\}|or\b|and\b|\w+illion|thousand|[ap]\.?m)"
             r"[a-zA-Z][a-zA-Z ./]*\}(?:\^\{?\d\}?)?\s*$",
@@ -49,14 +50,15 @@ _REWRITES = [
         ),
         (r"\\text\{([^{}]*)\}", r"\1"),
         (r"^\s*\([A-E]\)\s+(?=-?[\d\\])", ""),  # an option label before its value, as in AMC solutions
-        (r"\{,\}", ","),
-        (r"(?<=\d)\^?\{?(?:st|nd|rd|th)\}?$", ""),
+        (r"(?<=\d)\^?(\{)?(?:st|nd|rd|th)\b(?(1)\})", ""),
         (r"\\%|\s*\bpercent\b", "%"),
-        (r"(?<=[\d}]),?\s*(?:or|and)\s+", ", "),
-        (r"\s+", " "),
-        ("\0", r"\\\\"),
     ]
 ]
+_SYNONYMS = (
+    {"{,}": ",", "{:}": ":", r"\lbrace": r"\{", r"\rbrace": r"\}", r"\langle": "(", r"\rangle": ")"}
+    | {"<=": r"\le ", ">=": r"\ge ", r"\lt": "<", r"\gt": ">", r"\lor": " or ", r"\vee": " or "}
+    | {"all real numbers": r"\mathbb{R}", r"\varnothing": r"\emptyset", r"\backslash": r"\setminus"}
+)
 _DECIMAL = r"(?:[1-9]\d{0,2}(?:[, ]\d{3})+|\d+)(?:\.\d*)?|\.\d+"
 _SIGNED = rf"[-+]?(?:{_DECIMAL})"
 _NOT_A_UNIT = (
@@ -70,8 +72,8 @@ _NUMBER = re.compile(
     rf"|(?:[eE]| ?\\(?:times|cdot) ?10\^\{{?)(?P<power>[-+]?\d{{1,3}})\}}?)?)"
     r"(?: ?(?P<scale>thousand|million|billion|trillion))?"
     rf"(?: ?%|(?: {_NOT_A_UNIT}(?:[a-zA-Z]{{3,}}|[cmk]m|[km]g|m[lL]|ft|in|lb|oz|sq)){{1,2}}"
-    r"(?:/[a-z]+)?(?:\^\{?\d\}?)?| (?:m|g|L)(?:/s)?(?:\^\{?\d\}?)?|[cmk]m|kg|(?<=\d\d)g"
-    r"| ?[\u4e00-\u4e06\u4e08-\u4ebe\u4ec0-\u9fff]{1,2})?",  # a Chinese unit, but not 万 or 亿
+    r"(?:/[a-z]+)?(?:\^\{?\d\}?)?|(?<=\d) (?:[mgshLJNVW]|m/s)(?:\^\{?\d\}?)?|[cmk]m|kg|(?<=\d\d)g"
+    r"|/[a-z]{3,}| ?[\u4e00-\u4e06\u4e08-\u4ebe\u4ec0-\u9fff]{1,2})?",  # a Chinese unit, but not 万 or 亿
     re.ASCII,
 )
 _SCALE_EXPONENTS = {None: 0, "thousand": 3, "million": 6, "billion": 9, "trillion": 12}
@@ -88,36 +90,57 @@ _NUMBER_WORDS |= {
     for suffix in ((f"-{units_name}", f" {units_name}") if units else ("",))
 }
 _REPEATING = re.compile(r"(-?)(\d*)\.(\d*)\\overline\{(\d+)\}", re.ASCII)
-_NUMERAL = re.compile(r"\(?(-?\d[\dA-F.]*)\)?(?:_\{? ?| \(?base )(\d+) ?[})]?")
-_BRACKET = re.compile(r"[(\[{]|([)\]}])")
-_MATRIX = re.compile(r"\\begin\{([pbB]?matrix)\}(.*)\\end\{\1\}")
-_ENCLOSED = re.compile(r"(\\\{|[(\[])(.*?)(\\\}|[)\]])")
-_NAMED = re.compile(r"([a-zA-Z](?:_\{?\w+\}?)?|\\(?:theta|alpha|beta|lambda)) ?(?:=|\\in\b) ?")
+_THOUSANDS_SEPARATOR = re.compile(r"(?<=\d),\d{3}(?!\d)")
+_TOKEN = re.compile(r"([(\[{])|([)\]}])|(,? ?\b(?:or|and) |[,;] ?|=)")
 
 
 def is_within_limits(answer: str) -> bool:
     """Whether `answer` is within `MAX_CHARACTERS` and `MAX_DEPTH` nested brackets."""
     if len(answer) <= MAX_DEPTH:
         return True
-    return len(answer) <= MAX_CHARACTERS and max(_compute_bracket_depths(answer), default=0) <= MAX_DEPTH
+    return len(answer) <= MAX_CHARACTERS and all(depth <= MAX_DEPTH for _, depth in _iterate_tokens(answer))
 
 
-def _compute_bracket_depths(text: str) -> list[int]:
-    return list(accumulate(-1 if closing else 1 for closing in _BRACKET.findall(text)))
+def _iterate_tokens(text: str) -> Iterator[tuple[re.Match[str], int]]:
+    """Yield each bracket and separator of `text`, with the bracket depth after it."""
+    depth = 0
+    for token in _TOKEN.finditer(text):
+        depth += bool(token[1]) - bool(token[2])
+        yield token, depth
+
+
+def is_enclosed(text: str) -> bool:
+    """Whether the first bracket of `text` stays open until its end."""
+    return all(depth > 0 or token.end() == len(text) for token, depth in _iterate_tokens(text))
+
+
+def split_top_level(text: str, at_equals: bool = False) -> tuple[list[str], list[str]]:
+    """Split `text` outside brackets, at list separators or else at "=". Return the parts and the separators."""
+    tokens = [token for token, depth in _iterate_tokens(text) if token[3] and not depth]
+    tokens = [token for token in tokens if (token[3] == "=") == at_equals]
+    delimiters = [token for token in tokens if not _THOUSANDS_SEPARATOR.match(text, token.start())]
+    if " " in text and all(token[0] != "," for token in delimiters):
+        tokens = delimiters  # "1,000, 2,000" has two entries, and "2 * 500 = 1,000" has one
+    starts = [0, *(token.end() for token in tokens)]
+    ends = [*(token.start() for token in tokens), len(text)]
+    parts = [text[start:end].strip().rstrip(".") for start, end in zip(starts, ends, strict=True)]
+    return parts, [token[0].strip(", ") for token in tokens]
 
 
 @lru_cache(maxsize=1 << 16)
 def clean_answer(answer: str) -> str:
     """The answer without delimiters, sizing, emphasis, currency, degrees and a trailing unit."""
-    if not answer.isascii():
-        answer = _SUPERSCRIPT.sub(lambda match: f"^{{{match[0]}}}", answer)
-        answer = _SUBSCRIPT.sub(lambda match: f"_{{{match[0]}}}", answer).translate(_SCRIPT_CHARACTERS)
-    elif answer.isdigit():
+    if answer.isascii() and answer.isdigit():
         return answer
-    answer = " ".join(answer.translate(_SYMBOLS).split())
+    answer = _SCRIPT.sub(lambda match: ("^{%s}" if match[1] else "_{%s}") % match[0], answer)
+    answer = " ".join(normalize("NFKC", answer.translate(_SYMBOLS)).replace("−", "-").split())
+    # A matrix's row break is set aside, so that its second half starts no command. Elsewhere it is an escape.
+    answer = answer.replace("\\\\", " \0 " if "\\begin" in answer and "\\\\begin" not in answer else "\\")
     for pattern, replacement in _REWRITES:
         answer = pattern.sub(replacement, answer)
-    return answer.strip(' *"').rstrip(". ")
+    for spelling, replacement in _SYNONYMS.items():
+        answer = answer.replace(spelling, replacement)
+    return " ".join(answer.replace("\0", r"\\").split()).strip(' *"').rstrip(". ")
 
 
 @lru_cache(maxsize=1 << 16)
@@ -143,42 +166,3 @@ def parse_number(text: str) -> str | None:
     value = int(match["whole"] or 0) + numerator / denominator * Fraction(10) ** int(match["power"] or 0)
     value *= 10 ** _SCALE_EXPONENTS[match["scale"]]
     return str(-value if match["sign"] == "-" else value)
-
-
-def split_base(text: str) -> tuple[str, str | None]:
-    """Split a numeral such as "101_2" into its digits and its base. Other text has the base None."""
-    match = _NUMERAL.fullmatch(text)
-    return (match[1], match[2]) if match else (text, None)
-
-
-def split_assignment(text: str) -> tuple[str | None, str]:
-    """Split "x = 3" into the unknown and its value. "x = 1, x = 2" has the value "1, 2"."""
-    match = _NAMED.match(text)
-    if match:
-        value = text[match.end() :].replace(f", {match[0]}", ", ").replace(f",{match[0]}", ", ")
-        if value and "=" not in value and not re.search(rf"(?<![\\a-zA-Z]){re.escape(match[1])}", value):
-            return match[1], value
-    return None, text
-
-
-def split_collection(text: str) -> tuple[str, list[str], str] | None:
-    """The opening mark, entries and closing mark of a tuple, interval, set, list or matrix."""
-    if matrix := _MATRIX.fullmatch(text):
-        rows = [row.split("&") for row in matrix[2].split("\\\\") if row.strip()]
-        if "\\begin" in matrix[2] or len({len(row) for row in rows}) != 1:
-            return None
-        return f"matrix{len(rows)}[", [entry.strip() for row in rows for entry in row], "]"
-    if "," not in text or "=" in text or r"\pm" in text or parse_number(text):
-        return None
-    opening, content, closing = r"\{", text, r"\}"
-    if (enclosed := _ENCLOSED.fullmatch(text)) and min(_compute_bracket_depths(enclosed[2]), default=0) >= 0:
-        opening, content, closing = enclosed.groups()
-    entries: list[str] = []
-    for fragment in content.split(","):
-        if entries and (_compute_bracket_depths(entries[-1]) or [0])[-1] > 0:
-            entries[-1] += "," + fragment
-        else:
-            entries.append(fragment)
-    if len(entries) < 2:
-        return None
-    return opening.lstrip("\\"), [entry.strip() for entry in entries], closing.lstrip("\\")

@@ -9,15 +9,17 @@ from cotlen.grading.thinking import find_markers, split_at_markers
 _END_TOKEN = re.compile(
     r"<(?:[|｜](?:endoftext|im_end|eo[tm](?:_id)?|eos|end[_▁]?of[_▁]?(?:text|sentence|turn(?:_token)?)"
     r"|return|user|role_end|end_response|end_of_solution)[|｜]|/s|(?:seed:)?eos|end_of_turn|turn\||pad"
-    r"|special_\d{1,3}|extra_id_\d{1,3})>",
+    r"|special_\d{1,3}|extra_id_\d{1,3})>|<\|close\|>(?:response|message)",
     re.IGNORECASE,
 )
 _SQUARE_END_TOKEN = re.compile(r"\[(?:END FINAL RESPONSE\]|\|endofturn\|\]|EOS\]|INST\]|e~\[)")
 _ECHOED_PROMPT = re.compile(r"(?:<[|｜]?[\w▁]{1,20}[|｜]?>\s?){1,3}?(?:system|user|<[|｜][Uu]ser[|｜]>)")
 _ASSISTANT_HEADER = re.compile(r">(?:assistant|model)\b|<[|｜][Aa]ssistant[|｜]>")
-_SPECIAL_TOKEN = re.compile(r"<[|｜][\w▁]{1,30}[|｜]>|</?(?:s|bos|[Oo]utput|response|solution)>")
+_SPECIAL_TOKEN = re.compile(
+    r"<\|open\|>\w+|<[|｜][\w▁]{1,30}[|｜]>|</?(?:s|bos|[Oo]utput|response|solution)>"
+)
 _TERMINAL_CODE = re.compile(r"\x1b\[[\d;?]{0,20}[A-Za-z]|\x00")  # in output captured from a command line
-_FULL_WIDTH_LETTER = re.compile("[Ａ-Ｚ]")
+_COMPATIBILITY_FORM = re.compile("[Ａ-Ｚ\u00a0\u202f]|[⁰¹²³⁴-⁹]+⁄[₀-₉]+")  # with no-break spaces
 _CALCULATOR_ANNOTATION = re.compile(r"<<[^<>\n]{1,80}>>")  # GSM8K's, as in "<<2*3=6>>6"
 _BOX_TOKENS = re.compile(r"<\|begin_of_box\|>(?:\\boxed\{([^<]*)\}|((?:[^<]|<(?!\|))*+))<\|end_of_box\|>")
 
@@ -41,9 +43,7 @@ def find_question_headers(text: str) -> list[int]:
     """Return the start indices of the first question headers in `text`, in increasing order."""
     # The substring tests are much faster than the scans that they avoid.
     patterns = [QUESTION_HEADER] if QUESTION_HEADER.search(text) else []
-    if ":" in text and (
-        "Q" in text or ("P" in text and "Problem" in text) or ("H" in text and "Human" in text)
-    ):
+    if ":" in text and ("Q" in text or "Problem" in text or "Human" in text):
         patterns.append(_INLINE_HEADER)
     if "Human: " in text or "You are a" in text:
         patterns.append(_UNSPACED_HEADER)
@@ -82,6 +82,6 @@ def get_final_text(response: str) -> str | None:
         if "<<" in text:
             text = _CALCULATOR_ANNOTATION.sub("", text)
     if not text.isascii():
-        text = text.replace("\u00a0", " ").replace("\u202f", " ")  # no-break spaces
-        text = _FULL_WIDTH_LETTER.sub(lambda letter: normalize("NFKC", letter[0]), text)
+        text = _COMPATIBILITY_FORM.sub(lambda match: normalize("NFKC", match[0]), text)
+        text = text.replace("⁄", "/").replace("∕", "/")
     return text

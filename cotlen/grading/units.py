@@ -29,3 +29,10 @@ def get_unit(answer: str) -> str | None:
     symbol = _UNITS.get(name) or _UNITS.get(name.removesuffix("s"))
     power = prefix[0] if prefix else exponent[-1] if exponent else ""
     return symbol and symbol + _POWERS.get(power, power)
+
+
+def remove_unit(text: str) -> str:
+    """Remove the known unit that ends the clean formula `text`. A single letter is a variable, and stays."""
+    formula, _, word = text.rpartition(" ")
+    is_unit = formula and word[:2].isalpha() and word[1:] and (get_unit(f"1 {word}") or word == "units")
+    return formula.removesuffix(" square").removesuffix(" cubic") if is_unit else text

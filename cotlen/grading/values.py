@@ -2,10 +2,11 @@
 
 import re
 
-from cotlen.grading.conclusions import LIST_ITEM, YES_OR_NO, find_marked_conclusion
+from cotlen.grading.answers import parse_answer
+from cotlen.grading.conclusions import LIST_ITEM, YES_OR_NO, find_marked_conclusion, is_working
 from cotlen.grading.markers import NO_ANSWER, Extracted, find_cues, find_last_boxes
 from cotlen.grading.sentences import MATH_SPAN, WORD, get_asserted_value, has_prose, is_bare_value
-from cotlen.grading.spelling import MAX_CHARACTERS, clean_answer, parse_number
+from cotlen.grading.spelling import MAX_CHARACTERS, clean_answer, is_within_limits, parse_number
 
 _QUOTED = re.compile(r'"((?:[^"\\\n]|\\.)*+)"|\'([^\'\n]*)\'')
 _QUOTED_INTEGER = re.compile(r'"\$?(\d{1,99})"')
@@ -16,96 +17,90 @@ _SENTENCE_END = re.compile(
     re.IGNORECASE,
 )
 _NO_VALUE = re.compile(
-    r"\b(?:not|cannot|or|between|than|correct|right|wrong|incorrect|unknown|unclear|follows|below|above|let|step)\b"
+    r"\b(?:not|cannot|or|between|than|correct|right|wrong|incorrect|unclear|follows|below|above|let|step)\b"
     r"|n't|^as$|:$",
     re.IGNORECASE,
 )
-_OPTION_NUMBER = re.compile(r"(?:option|choice) ?#?\(?(\d)\b(?!\)? (?:or|and)\b)", re.IGNORECASE)
-_BOLD_KEYWORD = re.compile(r"\*\*([a-zA-Z]+)\*\*[:,]")  # as in "the answer is **proved**: ..."
+_KEYWORD = re.compile(r"\*\*([a-zA-Z]+)\*\*[:,]")  # as in "the answer is **proved**: ..."
+_LIST_LABEL = re.compile(r"(?!(?:So|Thus|Therefore|Hence|not)\b)[^\W\d]+(?: [^\W\d]+)?")
 _ALPHANUMERIC = re.compile(r"[^\W_]|[∞∅]")
-_HASH_MARKER = re.compile(r"####[ \t]*+([^\r\n]+)")
 _LAST_LINE_MARKER = re.compile(r"A:(?<![^\n]A:) ?([^\n]++)\s*+$")
 _PARTICIPLE = re.compile(r"(?:[a-z]+ly )?(?:[a-z]+ed|found|given|shown|consistent|correct|valid|in|an?) ")
-_CHECK = re.compile(r"\b(?:check|verif|confirm|test)\w* (?:the|our|my|this) answer\W*$")
-_HYPOTHETICAL = re.compile(r"\b(?:if|whether|suppose|assume) (?:the|our|my) answer \w+\W*$")
+_HYPOTHETICAL = re.compile(
+    r"\b(?:(?:if|whether|suppose|assume) \w+ answer \w+[^\w:]*|(?:check|verif|confirm|test)\w* \w+ answer\W*:\W*)$"
+)
 
 
 def extract_value(text: str) -> Extracted:
     """Return the answer that `text` marks with a box, "####" or a cue, or that is the whole of `text`."""
     if "\\" in text and (boxed := find_last_boxes(text, len(text))):
         _, end, extracted = boxed
-        if len(text) - end < len("answer:1"):
-            return extracted
         # Only a bare number overrides a box: "the answer is in lowest terms" withdraws nothing.
-        for index in find_cues(text[end:]):
-            if _is_answer_cue(text, end + index) and parse_number(
-                clean_answer(sentence := _get_sentence(text, end + index))
-            ):
+        for index in find_cues(text[end:]) if len(text) - end >= len("answer:1") else ():
+            sentence = _get_sentence(text, end + index)
+            if _is_answer_cue(text, end + index) and parse_number(clean_answer(sentence)):
                 return Extracted(sentence)
         return extracted
-    if "#" in text and (value := _find_hash_answer(text)):
+    if "####" in text and (value := _find_hash_answer(text)):
         return Extracted(value)
     if "A:" in text[-40:] and (marker := _LAST_LINE_MARKER.search(text[-41:])) and is_bare_value(marker[1]):
         return Extracted(marker[1].strip())
-    words = described = None
+    fallback = None
     for index in find_cues(text):
         if integer := _QUOTED_INTEGER.match(text, index):  # the common case needs no sentence analysis
             return Extracted(integer[1])
         if not _is_answer_cue(text, index):
             continue
         sentence = _get_sentence(text, index)
-        value = _get_stated_value(sentence)
-        if value and text[index - 3 : index] == "is " and _PARTICIPLE.match(sentence):
-            described = described or value  # "the answer is based on 3 cases" overrides no earlier statement
-        elif value:
+        if text[index - 3 : index] == "is " and _PARTICIPLE.match(sentence) and len(sentence.split()) > 2:
+            # "The answer is based on 3 cases" overrides no earlier statement.
+            fallback = fallback or find_marked_conclusion(text) or get_asserted_value(sentence)
+        elif value := _get_stated_value(sentence, text[:index]):
             # A response that opens with "Answer:" can continue with its working.
             opens_working = index < 20 and "=" in text[index:] and not is_bare_value(sentence)
             return Extracted((opens_working and find_marked_conclusion(text)) or value)
-        if words is None and (
-            keyword := YES_OR_NO.match(text, index) or _BOLD_KEYWORD.match(text, index - 2)
-        ):
-            words = keyword[1]
-        is_short = len(sentence.split()) <= 3 and _ALPHANUMERIC.search(sentence)
-        if words is None and is_short and not _NO_VALUE.search(sentence):
-            words = sentence
-    if described or words:
-        return Extracted((described and find_marked_conclusion(text)) or described or words)
+        elif keyword := YES_OR_NO.match(text, index) or _KEYWORD.match(text, index - 2):
+            fallback = fallback or keyword[1]
+        elif _is_closing_statement(text, index, sentence):
+            return Extracted(sentence)
+        elif len(sentence.split()) <= 3 and _ALPHANUMERIC.search(sentence) and not _NO_VALUE.search(sentence):
+            fallback = fallback or sentence
     text = text.strip()
-    if text and len(text) <= MAX_CHARACTERS and "\n" not in text:
-        is_value = is_bare_value(text) or not WORD.search(text) or re.fullmatch(r"\**[a-zA-Z]+\**\.?", text)
-        if is_value:
-            return Extracted(text)
-    return NO_ANSWER
+    is_line = 0 < len(text) <= MAX_CHARACTERS and "\n" not in text
+    is_value = is_line and (is_bare_value(text) or not WORD.search(text) or text.strip("*.").isalpha())
+    return Extracted(fallback or text) if fallback or is_value else NO_ANSWER
+
+
+def _is_closing_statement(text: str, index: int, sentence: str) -> bool:
+    """Whether the words `sentence` at `index` end `text` as its answer, as in "Final answer: Salt and Pepper"."""
+    cue = text[max(0, index - 20) : index].rstrip("*_ \r\n")
+    remainder = text[index + len(sentence) :].replace("</answer>", "")
+    if _ALPHANUMERIC.search(remainder) or sentence.endswith(":") or not has_prose(sentence):
+        return False
+    is_title = (cue.endswith("Answer:") or sentence[0].isupper()) and not any(map(str.isdigit, sentence))
+    return cue.lower().endswith(("is:", "final answer:")) or (is_title and not is_working(sentence))
 
 
 def _is_answer_cue(text: str, index: int) -> bool:
     """Whether the cue that ends at `index` introduces an answer, and not a list of steps or a hypothesis."""
     prefix = text[max(0, index - 40) : index]
     if "\n" in prefix[-6:] and (LIST_ITEM.match(text, index) or text.startswith("- ", index)):
-        is_heading = re.search(r"(?:^|\n|[Ff]inal )[#* ]*[Aa]nswer\W*$", prefix)
-        is_only_bullet = text[index] == "-" and "\n" not in text[index : index + MAX_CHARACTERS].strip()
-        return bool(is_heading) and is_only_bullet
-    return prefix.endswith('": ') or not (_CHECK if ":" in prefix[-4:] else _HYPOTHETICAL).search(
-        prefix.lower()
-    )
+        is_heading = prefix.rstrip("*:\r\n ").endswith(("Answer", "inal answer"))
+        return is_heading and text[index] == "-" and "\n" not in text[index : index + MAX_CHARACTERS].strip()
+    return prefix.endswith('": ') or not _HYPOTHETICAL.search(prefix.lower())
 
 
 def _find_hash_answer(text: str) -> str | None:
     """Return the number after GSM8K's last "####", unless that line is a Markdown heading."""
-    index = text.rfind("####")
-    marker = _HASH_MARKER.match(text, index) if index >= 0 else None
-    if marker is None or len(marker[1]) > 200:
+    line, _, remainder = text.rpartition("####")[2].partition("\n")
+    line, is_last_line = line.strip(), not remainder.strip()
+    if len(line) > 200 or (LIST_ITEM.match(line) and not (is_last_line and line.endswith((".", "!")))):
         return None
-    line = marker[1].strip()
-    if LIST_ITEM.match(line) and (text[marker.end() :].strip() or not line.endswith((".", "!"))):
-        return None
-    if not has_prose(line) and not re.search(r"\d", line):
-        return None
-    is_last_line = not text[marker.end() :].strip()
-    if is_bare_value(line) and (is_last_line or not re.search(r" [A-Z]", line)):
+    if is_bare_value(line) and (is_last_line or line.islower() or not has_prose(line)):
         return line
     sentence = _get_sentence(line, 0)
-    return sentence if not has_prose(sentence) and (is_last_line or is_bare_value(sentence)) else None
+    is_value = is_bare_value(sentence) or (is_last_line and any(map(str.isdigit, sentence)))
+    return sentence if is_value and not has_prose(sentence) else None
 
 
 def _get_sentence(text: str, index: int) -> str:
@@ -116,25 +111,22 @@ def _get_sentence(text: str, index: int) -> str:
     is_formula = formula and not (window[0] == "$" and has_prose(formula[0]))
     end = _SENTENCE_END.search(window, formula.end() if formula and is_formula else 0)
     sentence = window[: end.start() if end else None].strip()
-    if text[index - 3 : index] == '": ':  # an unquoted JSON value
-        return (
-            sentence.removesuffix("}").partition(', "')[0].rstrip(", ") if "{" not in sentence else sentence
-        )
+    if text[index - 3 : index] == '": ' and "{" not in sentence:  # an unquoted JSON value
+        return sentence.removesuffix("}").partition(', "')[0].rstrip(", ")
     is_enclosed = sentence.endswith(")") and (text[index - 1] == "(" or not re.search(r"[(\[]", sentence))
     return sentence[:-1] if is_enclosed else sentence
 
 
-def _get_stated_value(sentence: str) -> str | None:
+def _get_stated_value(sentence: str, working: str) -> str | None:
     """Return the value of the `sentence` after a cue: all of it, or the value that its prose asserts."""
-    if len(sentence) > MAX_CHARACTERS:
-        return sentence if not WORD.search(sentence) else None
     if not has_prose(sentence):
         return sentence if _ALPHANUMERIC.search(sentence) else None
-    cleaned = clean_answer(sentence)
-    if parse_number(cleaned):
+    if not is_within_limits(sentence):
+        return None
+    answer = parse_answer(sentence)
+    labels = [entry.text for entry in answer.entries if has_prose(entry.text)]
+    is_list = answer.entries and all(map(_LIST_LABEL.fullmatch, labels))  # as in "next day, 01:15"
+    if is_list or (answer.type in ("number", "date", "time") and not answer.name):
         return sentence
-    if option := _OPTION_NUMBER.match(cleaned):
-        return option[1]
-    if value := get_asserted_value(sentence):
-        return value
-    return sentence if re.search(r"\d", sentence) and not WORD.match(cleaned) else None
+    is_formula = any(map(str.isdigit, sentence)) and not WORD.match(answer.text) and not answer.name
+    return get_asserted_value(sentence, working, is_stated=True) or (sentence if is_formula else None)

@@ -11,34 +11,57 @@ import sys
 import zlib
 from contextlib import suppress
 from fractions import Fraction
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import sympy
-from math_verify import LatexExtractionConfig, parse, verify
-
-_Form = tuple[str, list[str] | None, bool]
+from latex2sympy2_extended import NormalizationConfig
+from math_verify import LatexExtractionConfig, parse
 
 _PRECISION_DIGITS = 60  # computed; two thirds of them are compared
 _MEMORY_LIMIT_BYTES = 2 << 30
+# The LaTeX grammar alone: math-verify's reader of plain expressions ends in `eval`.
+# Its removal of units is off, because it would also remove the variables h, m and s.
+_CONFIG = LatexExtractionConfig(normalization_config=NormalizationConfig(malformed_operators=True, nits=True))
+_format_latex = partial(sympy.latex, ln_notation=True)
 _FACTOR = r"(?:[a-df-z](?:\^\d|\^\{\d+\})?|\\pi|\\sqrt\{\d+\})"
+_INEQUALITY = re.compile(r"[<>]|\\[lgn]e(?![a-zA-Z])")
 _TERM = re.compile(rf"([-+]|^)(?=[\w\\])(\d*)({_FACTOR}*)")
 
 
 @lru_cache(maxsize=4096)
-def _parse_latex(text: str) -> list[Any]:
-    # The LaTeX grammar alone: math-verify's reader of plain expressions ends in `eval`.
-    return parse(rf"\boxed{{{text}}}", [LatexExtractionConfig()], parsing_timeout=None)
+def _parse_latex(text: str) -> Any:
+    """Return the SymPy object for `text`. Raises an exception if it does not parse."""
+    return parse(rf"\boxed{{{text}}}", [_CONFIG], "no_fallback", "first_match", parsing_timeout=None)[0]
 
 
 def _parse_expression(text: str) -> Any:
     """Parse `text`. Parsing is slow, so a polynomial is assembled from cached monomials."""
     terms = list(_TERM.finditer(text))
     if "".join(term[0] for term in terms) != text:
-        return next(iter(_parse_latex(text)), None)
+        return _solve_conditions(text) if _INEQUALITY.search(text) else _evaluate_sets(_parse_latex(text))
     return sympy.Add(
-        *(int(term[1] + (term[2] or "1")) * (_parse_latex(term[3])[0] if term[3] else 1) for term in terms)
+        *(int(term[1] + (term[2] or "1")) * (_parse_latex(term[3]) if term[3] else 1) for term in terms)
     )
+
+
+def _solve_conditions(text: str) -> Any:
+    """Return the set of reals for "x < 1 or x > 2", or the relations if they are not solved for one unknown."""
+    cases = [_parse_latex(case.replace(" and ", ",")) for case in text.split(" or ")]
+    lists = sympy.FiniteSet | sympy.And  # the parser reads a comma list as a set
+    condition = sympy.Or(*(sympy.And(*case.args) if isinstance(case, lists) else case for case in cases))
+    calls = condition.atoms(sympy.core.function.AppliedUndef)  # "0 < f(x) < 1" states a range
+    condition = condition.xreplace({call: sympy.Symbol(str(call)) for call in calls})
+    sides = [side for relation in condition.atoms(sympy.Rel) for side in relation.args]
+    is_solved = len(condition.free_symbols) == 1 and all(side.is_Symbol or side.is_number for side in sides)
+    return condition.as_set() if is_solved else condition
+
+
+def _evaluate_sets(parsed: Any) -> Any:
+    """Apply the set operations that the parser leaves unevaluated."""
+    if isinstance(parsed, sympy.Union | sympy.Intersection | sympy.Complement):
+        return parsed.func(*map(_evaluate_sets, parsed.args))
+    return sympy.FiniteSet(*parsed.args) if isinstance(parsed, sympy.FiniteSet) else parsed
 
 
 def _format_real(value: Any) -> str:
@@ -58,14 +81,17 @@ def _make_exact(expression: Any) -> Any:
 
 
 def _evaluate(expression: Any) -> list[Any]:
-    """The value with each unknown at two fixed points, the second of them negative."""
+    """The value with each unknown at two fixed points, the second negative, or at 48 integers."""
     expression = _make_exact(expression)
     if expression.is_Rational or expression in (sympy.oo, -sympy.oo):
         return [expression]
-    points = (
-        {x: sign * _get_evaluation_point(f"{sign}{x.name}") for x in expression.free_symbols}
-        for sign in ((1, -1) if expression.free_symbols else (1,))
-    )
+    unknowns = expression.free_symbols
+    if unknowns and expression.has(sympy.floor, sympy.ceiling, sympy.Mod):
+        # Two small points cannot tell step functions apart, and their unknowns are integers.
+        points = [{x: 60 + zlib.crc32(f"{i}{x.name}".encode()) % 240 for x in unknowns} for i in range(48)]
+        return [expression.subs(point).evalf(_PRECISION_DIGITS) for point in points]
+    signs = (1, -1) if unknowns else (1,)
+    points = [{x: sign * _get_evaluation_point(f"{sign}{x.name}") for x in unknowns} for sign in signs]
     return [expression.evalf(_PRECISION_DIGITS, subs=point) for point in points]
 
 
@@ -81,95 +107,44 @@ def _format_value(value: Any) -> str:
     return real if imaginary == "0" else f"{real}+{imaginary}i"
 
 
-def _compute_scalar_key(expression: Any) -> str:
-    return ";".join(dict.fromkeys(map(_format_value, _evaluate(expression))))
-
-
 def _is_scalar(parsed: Any) -> bool:
     return isinstance(parsed, sympy.Expr) and not parsed.is_Matrix
 
 
-def compute_form(text: str) -> _Form:
-    """The key, values and `is_equation` of `cotlen.grading.forms.Form`."""
-    return _compute_parsed_form(_parse_expression(text))
-
-
-def _compute_parsed_form(parsed: Any) -> _Form:
-    if parsed is None or isinstance(parsed, str):  # math-verify could not read it, and would compare text
-        return "", [], False
+def _compute_key(parsed: Any) -> str:
     if _is_scalar(parsed):
-        key = _compute_scalar_key(parsed)
-        return key, [key], False
+        values = list(map(_format_value, _evaluate(parsed)))
+        return ";".join(values) if len(set(values)) > 1 else values[0]
     if isinstance(parsed, sympy.Rel) and all(map(_is_scalar, parsed.args)):
-        return _compute_relation_form(parsed.reversed if parsed.rel_op in (">", ">=") else parsed)
+        return _compute_relation_key(parsed.reversed if parsed.rel_op in (">", ">=") else parsed)
     if isinstance(parsed, sympy.Interval):
-        endpoints = [_compute_scalar_key(parsed.start), _compute_scalar_key(parsed.end)]
-        return (
-            "[("[bool(parsed.left_open)] + ",".join(endpoints) + "])"[bool(parsed.right_open)],
-            endpoints,
-            False,
-        )
-    if not isinstance(parsed, sympy.FiniteSet | sympy.Union | sympy.And | sympy.Or | sympy.Tuple | sympy.Eq):
-        return sympy.sstr(parsed), None, False
-    parts = sympy.Union(*parsed.args) if isinstance(parsed, sympy.Union) else parsed  # overlaps merge
-    if isinstance(parts, sympy.Interval):
-        return _compute_parsed_form(parts)
-    keys, values, is_equation = zip(*map(_compute_parsed_form, parts.args), strict=True)
-    if isinstance(parts, sympy.FiniteSet):
-        key = keys[0] if len(keys) == 1 else "{" + ",".join(sorted(keys)) + "}"
-    elif isinstance(parts, sympy.Tuple):
-        key = "(" + ",".join(keys) + ")"
-    else:
-        key = f"{type(parts).__name__}({','.join(sorted(keys))})"
-    merged = None if None in values else [value for part_values in values for value in part_values]
-    return key, merged, any(is_equation) or isinstance(parts, sympy.Eq)
+        endpoints = ", ".join(map(_compute_key, (parsed.start, parsed.end)))
+        return "[("[bool(parsed.left_open)] + endpoints + "])"[bool(parsed.right_open)]
+    if isinstance(parsed, sympy.FiniteSet | sympy.Union | sympy.And | sympy.Or):
+        return f"{type(parsed).__name__}{sorted(map(_compute_key, parsed.args))}"
+    return str(sympy.sstr(parsed))
 
 
-def _compute_relation_form(relation: Any) -> _Form:
-    """Return a form whose key is invariant to moving terms and to scaling both sides."""
+def _compute_relation_key(relation: Any) -> str:
+    """Return a key that is invariant to moving terms and to scaling both sides."""
     first, *second = _evaluate(relation.lhs - relation.rhs)
-    sides = [_compute_scalar_key(side) for side in relation.args]
     if not second or not second[0]:
-        return f"({sides[0]}{relation.rel_op}{sides[1]})", sides, True
-    is_ordering = relation.rel_op in ("<", "<=")
-    sign = sympy.sign(sympy.re(first)) if is_ordering else ""
-    key = f"{sign}:{_format_value((first / second[0]).evalf(_PRECISION_DIGITS))}{relation.rel_op}0"
-    if relation.rel_op == "==":  # it may stand for one of its sides
-        return key, [*sides, key], True
-    bounds = [side for side, expression in zip(sides, relation.args, strict=True) if not expression.is_Symbol]
-    plain_bound = len(bounds) == len(relation.free_symbols) == 1 and ";" not in bounds[0]
-    return key, bounds if plain_bound else None, False
-
-
-def normalize(text: str) -> str | None:
-    """Return the LaTeX of SymPy's normal form of `text`, or None if `text` does not parse."""
-    parsed = _parse_expression(text)
-    if parsed is None or isinstance(parsed, str):
-        return None
-    return str(sympy.latex(_simplify(parsed), ln_notation=True))
+        return str(relation.rel_op.join(map(_compute_key, relation.args)))
+    sign = sympy.sign(sympy.re(first)) if relation.rel_op in ("<", "<=") else ""
+    return f"{sign}:{_format_value((first / second[0]).evalf(_PRECISION_DIGITS))}{relation.rel_op}0"
 
 
 def _simplify(parsed: Any) -> Any:
+    """Return SymPy's normal form of `parsed`."""
     if _is_scalar(parsed):
         return sympy.cancel(sympy.expand(sympy.radsimp(sympy.simplify(_make_exact(parsed)))))
     if isinstance(parsed, sympy.Eq) and all(map(_is_scalar, parsed.args)):
         difference = _simplify(parsed.lhs - parsed.rhs)
         coefficient = difference.as_ordered_terms()[0].as_coeff_Mul()[0]
         return sympy.Eq(sympy.expand(difference / coefficient), 0, evaluate=False)
-    if isinstance(parsed, sympy.Interval):
-        return sympy.Interval(
-            _simplify(parsed.start), _simplify(parsed.end), parsed.left_open, parsed.right_open
-        )
-    for container in (sympy.Union, sympy.FiniteSet):
-        if isinstance(parsed, container):
-            return container(*map(_simplify, parsed.args))
+    if isinstance(parsed, sympy.Interval | sympy.Union | sympy.FiniteSet):
+        return parsed.func(*map(_simplify, parsed.args))
     return parsed.canonical if isinstance(parsed, sympy.Rel) else parsed
-
-
-def verify_equal(gold: str, answer: str) -> bool:
-    return verify(
-        _parse_latex(gold), _parse_latex(answer), allow_set_relation_comp=True, timeout_seconds=None
-    )
 
 
 def _enable_two_stage_parsing() -> None:
@@ -200,13 +175,12 @@ def main(timeout_seconds: float) -> None:
     _parse_latex("x")
     print("ready", flush=True)
     for line in sys.stdin:
-        operation, *arguments = json.loads(line)
+        operation, text = json.loads(line)
         # This watchdog is a C thread, so it also ends a computation that never releases the GIL.
         faulthandler.dump_traceback_later(timeout_seconds, exit=True)
         try:
-            result = {"form": compute_form, "normalize": normalize, "same": verify_equal}[operation](
-                *arguments
-            )  # type: ignore[operator]
+            parsed = _parse_expression(text)
+            result = _compute_key(parsed) if operation == "key" else _format_latex(_simplify(parsed))
         except Exception:  # invalid LaTeX raises many exception types
             result = None
         faulthandler.cancel_dump_traceback_later()

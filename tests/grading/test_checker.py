@@ -46,16 +46,14 @@ def test_workers_find_dependencies_that_only_the_caller_has_on_its_path(tmp_path
     package = tmp_path / "math_verify"
     package.mkdir()
     (package / "__init__.py").write_text(
-        "LatexExtractionConfig = object\n"
-        "def parse(*args, **kwargs): return []\n"
-        "def verify(*args, **kwargs): return 'from the added directory'\n"
+        "LatexExtractionConfig = dict\ndef parse(*args, **kwargs): return ['from the added directory']\n"
     )
     monkeypatch.syspath_prepend(tmp_path)
-    assert checker.Checker().submit("same", "x", "y").result() == "from the added directory"
+    assert checker.Checker().submit("key", "(x)").result() == "from the added directory"
 
 
 def test_a_worker_cannot_start_workers(monkeypatch):
     for name, value in checker.get_worker_environment().items():
         monkeypatch.setenv(name, value)
     with pytest.raises(OSError, match="cannot start workers"):
-        checker.Checker().submit("form", "x").result()
+        checker.Checker().submit("key", "x").result()

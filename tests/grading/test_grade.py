@@ -210,11 +210,11 @@ def test_an_answer_is_never_executed(tmp_path):
 
 def test_a_timeout_ends_a_computation_and_the_pool_recovers():
     pool = checker.Checker(timeout=1.0)
-    assert pool.submit("form", "9^{9^{9^{9}}}").result() == checker.TIMED_OUT
-    assert pool.submit("form", "2^{3}").result()[0] == "8"
+    assert pool.submit("key", "9^{9^{9^{9}}}").result() == checker.TIMED_OUT
+    assert pool.submit("key", "2^{3}").result() == "8"
 
 
-def test_clearly_different_answers_cost_no_pairwise_algebra(monkeypatch):
+def test_each_formula_is_evaluated_once_and_not_once_per_pair(monkeypatch):
     """A file can pair each of its answers with thousands of gold answers."""
     answers = [
         "7",
@@ -229,14 +229,12 @@ def test_clearly_different_answers_cost_no_pairwise_algebra(monkeypatch):
         "east",
         "}?",
     ]
-    operations, submit_request = set(), checker.submit_request
+    requests, submit_request = set(), checker.submit_request
     monkeypatch.setattr(
-        checker,
-        "submit_request",
-        lambda operation, *texts: operations.add(operation) or submit_request(operation, *texts),
+        checker, "submit_request", lambda *request: requests.add(request) or submit_request(*request)
     )
     assert not any(compare_answers(a, b) for a, b in itertools.permutations(answers, 2))
-    assert "same" not in operations
+    assert 0 < len(requests) <= 2 * len(answers)
 
 
 def test_grading_works_from_threads():
