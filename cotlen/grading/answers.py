@@ -57,6 +57,8 @@ _MAX_PLUS_MINUS_COUNT = 3  # each "±" doubles the number of entries
 @lru_cache(maxsize=1 << 16)
 def parse_answer(answer: str) -> Answer:
     """Return the type and the parts of `answer`."""
+    if answer.isascii() and answer.isdigit():  # the common case
+        return Answer("number", answer, answer.lstrip("0") or "0")
     text, *qualifier = _QUALIFIER.split(clean_answer(answer), maxsplit=1)
     return parse_value(text)._replace(qualifier="".join(qualifier), unit=get_unit(answer))
 

@@ -3,7 +3,7 @@
 import re
 from contextlib import suppress
 from fractions import Fraction
-from functools import partial
+from functools import lru_cache, partial
 
 from cotlen.grading.answers import VARIABLE, Answer, format_text_key, parse_answer, parse_value
 from cotlen.grading.keys import compute_key, evaluate_formula
@@ -13,8 +13,11 @@ _ROUNDED_DECIMAL = re.compile(r"-?(?=[0.]*+(?:\d\.?){3})\d*\.(\d+)(?: ?%| (?!\w+
 _MAX_EXACT_DENOMINATOR = 16  # a decimal such as 0.375 or 12.5 is exact
 
 
+@lru_cache(maxsize=1 << 16)
 def compare_answers(answer: str, gold: str) -> bool | None:
     """Whether `answer` equals `gold`. None means a timeout."""
+    if (answer + gold).isascii() and answer.isdigit() and gold.isdigit():  # the common case
+        return answer.lstrip("0") == gold.lstrip("0")
     with suppress(TimeoutError):
         return answer == gold or _compare_values(parse_answer(answer), parse_answer(gold))
     return None

@@ -38,14 +38,15 @@ def _remove_run_on(text: str, header_indices: list[int], kind: str) -> str:
 
     Any other header restates the question or introduces a subquestion.
     """
-    has_header = QUESTION_HEADER.match("\n" + text[:40])
     for header_count, index in enumerate(header_indices):
         solution, remainder = text[:index], text[index:]
-        # A response that numbers its own parts from 1 continues with the next number.
-        is_numbered = _FIRST_PART.search(solution) and any(map(str.isdigit, remainder[:20].partition(":")[0]))
-        defers_answer = "final answer" in remainder.lower() and "final answer" not in solution.lower()
-        is_subquestion = (has_header or header_count) and (is_numbered or defers_answer)
-        if not is_subquestion and _is_finished(solution, remainder, kind):
+        if header_count or QUESTION_HEADER.match("\n" + solution[:40]):
+            # A response that numbers its own parts from 1 continues with the next number.
+            if any(map(str.isdigit, remainder[:20].partition(":")[0])) and _FIRST_PART.search(solution):
+                continue
+            if "final answer" in remainder.lower() and "final answer" not in solution.lower():
+                continue
+        if _is_finished(solution, remainder, kind):
             return solution
     return text
 

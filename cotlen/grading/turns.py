@@ -19,7 +19,8 @@ _SPECIAL_TOKEN = re.compile(
     r"<\|open\|>\w+|<[|｜][\w▁]{1,30}[|｜]>|</?(?:s|bos|[Oo]utput|response|solution)>"
 )
 _TERMINAL_CODE = re.compile(r"\x1b\[[\d;?]{0,20}[A-Za-z]|\x00")  # in output captured from a command line
-_COMPATIBILITY_FORM = re.compile("[Ａ-Ｚ\u00a0\u202f]|[⁰¹²³⁴-⁹]+⁄[₀-₉]+")  # with no-break spaces
+# A full-width letter, a no-break space, or a fraction in superscript and subscript digits.
+_COMPATIBILITY_FORM = re.compile("[Ａ-Ｚ\u00a0\u202f⁰¹²³⁴-⁹](?:(?<![⁰¹²³⁴-⁹])|[⁰¹²³⁴-⁹]{0,9}⁄[₀-₉]+)")
 _CALCULATOR_ANNOTATION = re.compile(r"<<[^<>\n]{1,80}>>")  # GSM8K's, as in "<<2*3=6>>6"
 _BOX_TOKENS = re.compile(r"<\|begin_of_box\|>(?:\\boxed\{([^<]*)\}|((?:[^<]|<(?!\|))*+))<\|end_of_box\|>")
 
