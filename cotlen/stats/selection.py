@@ -17,6 +17,7 @@ from cotlen.stats.bins import ALPHA
 Floats = NDArray[np.floating]
 # Each strategy's bet, as a fraction of its capital. Large bets suit rare losses, and small ones noisy losses.
 _BET_FRACTIONS = np.array([1, 1, 1, 0.9, 0.7, 0.5, 0.3, 0.15, 0.07, 0.03])[:, None]
+_KEPT_FRACTIONS = (1 - _BET_FRACTIONS).clip(1e-300)  # positive, so that a total loss has a finite logarithm
 _FIRST_SHARE = 0.75
 _MAX_MEAN = 1 - 1e-9
 _QUESTION_COUNTS = np.outer(10 ** np.arange(5), np.arange(10, 100)).ravel()  # two significant digits
@@ -25,9 +26,7 @@ _PLANNED_COUNT_QUANTILE = 0.9  # below 1, so that a few repeated questions do no
 
 def _compute_log_capital(mean: float, losses: Floats, counts: NDArray[np.integer]) -> Floats:
     """Return each strategy's log capital after betting against `mean` on `counts` copies of `losses`."""
-    with np.errstate(divide="ignore"):
-        factors = np.log(1 - _BET_FRACTIONS + _BET_FRACTIONS * (1 - losses.astype(float)) / (1 - mean))
-    return (factors * counts).sum(axis=1)
+    return np.log(_KEPT_FRACTIONS + _BET_FRACTIONS / (1 - mean) * (1 - losses)) @ counts
 
 
 def _compute_evidence(log_capital: Floats, alpha: float) -> Any:
@@ -38,7 +37,7 @@ def _compute_evidence(log_capital: Floats, alpha: float) -> Any:
 def bound_loss(loss_arrays: Iterable[Floats], alpha: float = ALPHA) -> float:
     """Return an upper bound in 0..1, with error rate `alpha`, on the largest true mean of `loss_arrays`.
 
-    This is the betting bound for a bounded mean (Waudby-Smith and Ramdas, 2024), with a mixture of constant
+    This is the betting bound for a bounded mean (arXiv 2010.09686), with a mixture of constant
     bets so that the order of the questions does not matter. If the true mean is at least m, the expected
     capital of a bet against m is at most 1, so by Markov's inequality it reaches 1 / `alpha` that rarely.
     """
@@ -52,7 +51,7 @@ def bound_loss(loss_arrays: Iterable[Floats], alpha: float = ALPHA) -> float:
         if compute_evidence(bound, *histogram) < 0:
             if compute_evidence(_MAX_MEAN, *histogram) < 0:
                 return 1.0
-            bound = brentq(compute_evidence, bound, _MAX_MEAN, tuple(histogram), xtol=1e-7)
+            bound = brentq(compute_evidence, bound, _MAX_MEAN, tuple(histogram), xtol=1e-6)
     return bound
 
 

@@ -1,10 +1,11 @@
 """Advice on simulated logs whose true losses are known.
 
-`python tests/analysis/test_calibration.py 1000 [WORD]` prints the table in the manual.
+`python tests/analysis/test_calibration.py 1000 [WORD ...]` prints the table in the manual.
 """
 
 import math
 import sys
+from unittest.mock import patch
 
 import numpy as np
 import polars as pl
@@ -189,6 +190,7 @@ def classify_budget(summary, compute_true_loss):
     )
 
 
+@patch("cotlen.analysis.budget.summary._split_by_difficulty", lambda *_: [])  # for speed; it decides nothing
 def calibrate_budget(name, run_count):
     """Return the rates of `classify_budget`. The last is that of a true loss over the tolerance."""
     outcomes = []
@@ -200,6 +202,8 @@ def calibrate_budget(name, run_count):
     return np.mean(outcomes, axis=0)
 
 
+@patch("cotlen.vote.evaluator._MAX_TRIAL_COUNT", 1)  # for speed; only the control vote has trials
+@patch("cotlen.vote.evaluator._MAX_DRAWN_SAMPLES", 10_000)  # 20 draws of 30 questions, and 2 of 500
 def calibrate_vote(name, run_count):
     """Return the rates of a vote other than majority, and of one whose mean loss over all runs is too large."""
     recommended, losses = [], []
@@ -254,8 +258,8 @@ def test_analyze_gives_safe_advice_and_names_the_obstacle(name, expected):
 
 if __name__ == "__main__":
     print(f"{'Scenario':36} advised confirmed loses")
-    for scenario in (*BUDGET_SCENARIOS, *VOTE_SCENARIOS):
-        if "".join(sys.argv[2:]) in scenario:
+    for word in sys.argv[2:] or [""]:
+        for scenario in (name for name in (*BUDGET_SCENARIOS, *VOTE_SCENARIOS) if word in name):
             calibrate = calibrate_budget if scenario in BUDGET_SCENARIOS else calibrate_vote
             rates = calibrate(scenario, int(sys.argv[1]))
             print(f"{scenario:36}", *(f"{rate:7.1%}" for rate in rates), flush=True)
