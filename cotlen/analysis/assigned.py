@@ -17,7 +17,7 @@ from cotlen.analysis.shape import (
 )
 from cotlen.data.samples import QUESTION
 from cotlen.stats.bins import Array, Bins
-from cotlen.stats.schema import AssignedEffect, Obedience, ShapeResult
+from cotlen.stats.schema import AssignedEffect, Compliance, ShapeResult
 
 ASSIGNED_COLUMNS = ("budget", "reasoning_effort", "requested_length")  # in order of precedence
 _EFFORT_ORDER = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
@@ -119,19 +119,19 @@ def _discount_truncation(
     return {**result, **unknown}, False
 
 
-def _measure_obedience(data: Observations, length: Array, column: str) -> Obedience:
+def _measure_compliance(data: Observations, length: Array, column: str) -> Compliance:
     slope = data.fit_slope(length)
-    obedience: Obedience = {"slope": slope, "moves_length": slope is not None and slope["interval"][0] > 0}
+    compliance: Compliance = {"slope": slope, "moves_length": slope is not None and slope["interval"][0] > 0}
     if column != "requested_length":
-        return obedience
+        return compliance
     error = abs(length - data.length)
-    return {**obedience, "exact": float((error == 0).mean()), "mean_absolute_error": float(error.mean())}
+    return {**compliance, "exact": float((error == 0).mean()), "mean_absolute_error": float(error.mean())}
 
 
 def estimate_assigned_effect(
     table: pl.DataFrame, column: str, rng: np.random.Generator, discount_truncation: bool = False
 ) -> AssignedEffect:
-    """Run the sound tests against `column`, on every sample that has a value there (intention to treat).
+    """Run the within-question tests against `column`, on every sample that has a value there (intention to treat).
 
     Budgets and efforts are tested by rank, since they include "unlimited" and names.
     """
@@ -144,9 +144,9 @@ def estimate_assigned_effect(
     data = Observations.from_table(table, assigned, _list_stratifying_columns(table, column))
     bins = Bins.fit(assigned)
     length = get_column(table, "length")
-    obedience = _measure_obedience(data, length, column)
+    compliance = _measure_compliance(data, length, column)
     reason = None
-    if obedience["slope"] is None:
+    if compliance["slope"] is None:
         reason = f"{column} does not vary within a question under one sampling setting"
     elif discount_truncation and column != "budget" and data.truncated.mean() > 0.5:
         reason = "most responses were truncated; sample again with a higher token limit"
@@ -161,7 +161,7 @@ def estimate_assigned_effect(
         _replace_ranks(result, bins, levels)
     return {
         "samples": table.height,
-        "obedience": obedience,
+        "obedience": compliance,
         **result,
         "excludes_truncated": excludes_truncated,
     }

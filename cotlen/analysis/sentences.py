@@ -73,7 +73,7 @@ def describe_association(model: ModelVerdict) -> str:
     """Describe accuracy against observed length, without recommending any length."""
     result = model["observed"]
     if result["shape"] == "unknown":
-        return f"Whether length matters cannot be told: {result['reason']}."
+        return f"The association with length is not estimable: {result['reason']}."
     if result["shape"] == "none":
         text = "No evidence that observed length is associated with accuracy within a question"
         return f"{text}: {result['reason']}." if result["reason"] else f"{text}."
@@ -91,7 +91,7 @@ def describe_association(model: ModelVerdict) -> str:
 def _describe_effect(result: AssignedEffect, model: ModelVerdict, basis: str) -> str:
     name = BASIS_NAMES[basis]
     if result["shape"] == "unknown":
-        return f"Whether {name} matters cannot be told: {result['reason']}."
+        return f"The effect of the {name} is not estimable: {result['reason']}."
     best = format_peak(result["best_length"], interval_name="95% interval ")
     text = {
         "inverted_u": f"Overthinking: more {name} causes first higher, then lower accuracy. "
@@ -114,7 +114,7 @@ def _describe_exclusions(model: ModelVerdict) -> str:
     is_tested = model["shape"] != "unknown"
     text = ""
     if failures["truncated"]:
-        text += f" {failures['truncated']:,} of {model['samples']:,} responses were cut off (truncated)"
+        text += f" {failures['truncated']:,} of {model['samples']:,} responses were truncated"
         if not is_tested:
             text += "."
         elif assigned and not assigned["excludes_truncated"]:
@@ -244,13 +244,13 @@ def describe_findings(model: ModelResult) -> list[tuple[str, str]]:
     if model["causal"]:
         rows.append(("Observed length", f"{describe_association(model)} This is not the verdict."))
     if requested := model["requested"]:
-        obedience = requested["obedience"]
+        compliance = requested["obedience"]
         sentences = [] if model["basis"] == "requested_length" else [requested["verdict"]]
-        if slope := obedience["slope"]:
+        if slope := compliance["slope"]:
             sentences.append(
                 f"Asking for one more adds {format_number(slope['estimate'])} {model['unit']} "
                 f"({format_range(slope['interval'])}); "
-                f"{obedience['exact']:.0%} of responses have exactly the length asked for."
+                f"{compliance['exact']:.0%} of responses have exactly the length asked for."
             )
         if sentences:
             rows.append(("Requested length", " ".join(sentences)))
@@ -273,7 +273,7 @@ def _describe_tests(model: ModelVerdict) -> list[tuple[str, str]]:
         ),
         (
             "Inverted U",
-            "Cannot be told from under three length bins."
+            "Not estimable from under three length bins."
             if inverted_u["p_value"] is None
             else f"{format_p_value(inverted_u)}.",
         ),
@@ -288,7 +288,7 @@ def _describe_tests(model: ModelVerdict) -> list[tuple[str, str]]:
 def _describe_difficulty(model: ModelVerdict) -> str:
     result = model["by_difficulty"]
     if result is None:
-        return "Cannot be told: too few questions, or all are equally hard."
+        return "Not estimable: too few questions, or all are equally hard."
     if is_significant(result):
         text = f"The slope is {'higher' if result['estimate'] > 0 else 'lower'} on harder questions"
     else:

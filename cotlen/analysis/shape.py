@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from cotlen.data.samples import QUESTION, get_question_indices
-from cotlen.stats import sound
+from cotlen.stats import within_question
 from cotlen.stats.bins import MIN_QUESTIONS, Array, BinnedCounts, Bins, is_significant
 from cotlen.stats.schema import (
     CurvePoint,
@@ -71,7 +71,7 @@ class Observations:
 
     def fit_slope(self, outcome: Array) -> EstimateSummary | None:
         """Return the within-stratum slope of `outcome` on `length`, with errors clustered by question."""
-        return sound.fit_slope(self.stratum, self.length, outcome, self.question)
+        return within_question.fit_slope(self.stratum, self.length, outcome, self.question)
 
 
 def build_unknown_shape(reason: str) -> ShapeTests:
@@ -90,8 +90,8 @@ def build_unknown_shape(reason: str) -> ShapeTests:
 def _explain_insufficient_data(counts: BinnedCounts) -> str | None:
     if counts.stratum_size.max(initial=0) == 1:
         if counts.cluster is not None:
-            return "each question has one sample per setting, so length cannot be told apart from the setting"
-        return "each question has one sample, so length cannot be told apart from difficulty"
+            return "each question has one sample per setting, so length is confounded with the setting"
+        return "each question has one sample, so length is confounded with difficulty"
     if counts.informative_question_count < MIN_QUESTIONS:
         return (
             f"only {counts.informative_question_count} question(s) have both right and wrong samples in "
@@ -120,7 +120,7 @@ def _estimate_difficulty_effect(
             counts.sum_by_question(v.sum(1)) for v in (counts.correct_count, counts.count)
         )
         difficulty = (1 - correct_count / np.maximum(sample_count, 1))[counts.question_index]
-    result = sound.estimate_difficulty_effect(counts, difficulty, rng)
+    result = within_question.estimate_difficulty_effect(counts, difficulty, rng)
     if result:
         result["measure"] = "field" if has_field else "error rate"
     return result
@@ -132,12 +132,12 @@ def _build_curve(data: Observations, counts: BinnedCounts, is_testable: bool) ->
     missing: list[EstimateSummary | None] = [None] * len(bins)
     complete_counts = data.select_rows(~(data.truncated | data.unanswered)).count_by_bin(bins)
     if not is_testable:
-        complete = sound.estimate_pooled_curve(complete_counts)
+        complete = within_question.estimate_pooled_curve(complete_counts)
     else:
         has_comparisons = np.trace(complete_counts.information) > 1e-9
-        complete = sound.estimate_within_curve(complete_counts) if has_comparisons else missing
-    pooled = sound.estimate_pooled_curve(counts)
-    within = sound.estimate_within_curve(counts) if is_testable else missing
+        complete = within_question.estimate_within_curve(complete_counts) if has_comparisons else missing
+    pooled = within_question.estimate_pooled_curve(counts)
+    within = within_question.estimate_within_curve(counts) if is_testable else missing
     bin_index = bins.find_indices(data.length)
     return [
         {
@@ -158,15 +158,15 @@ def _run_tests(data: Observations, counts: BinnedCounts, rng: np.random.Generato
     slope = data.fit_slope(data.correct)
     if slope is None:
         return build_unknown_shape("outliers dwarf the differences in length within questions")
-    effect: LengthEffect = {"p_value": sound.compute_length_p_value(counts), "slope": slope}
-    inverted_u = sound.run_two_lines_test(counts, rng)
+    effect: LengthEffect = {"p_value": within_question.compute_length_p_value(counts), "slope": slope}
+    inverted_u = within_question.run_two_lines_test(counts, rng)
     return {
         "shape": _classify_shape(effect, inverted_u),
         "reason": None,
-        "best_length": sound.estimate_best_length(counts, rng),
+        "best_length": within_question.estimate_best_length(counts, rng),
         "length_effect": effect,
         "inverted_u": inverted_u,
-        "held_out_gap": sound.estimate_held_out_gap(counts, rng),
+        "held_out_gap": within_question.estimate_held_out_gap(counts, rng),
         "by_difficulty": _estimate_difficulty_effect(data, counts, rng),
     }
 
@@ -178,7 +178,7 @@ def estimate_shape(
     included: Array | None = None,
     reason: str | None = None,
 ) -> ShapeResult:
-    """Run the sound tests on the `included` samples (default: all), and classify the curve.
+    """Run the within-question tests on the `included` samples (default: all), and classify the curve.
 
     A `reason` says why no test is valid, and makes the shape "unknown".
     """

@@ -19,7 +19,7 @@ _SHAPE_LABELS = {
     "falling": "falls",
     "uneven": "no common trend",
     "none": "no effect found",
-    "unknown": "cannot be told",
+    "unknown": "not estimable",
 }
 
 

@@ -103,4 +103,4 @@ def format_estimate_summary(entry: Mapping[str, Any] | None, digits: int = 2) ->
 
 def format_optional_estimate(effect: Estimate | None, digits: int = 2) -> str:
     """Format `effect`, which is None if it could not be estimated, with `digits` decimals."""
-    return "cannot be told" if effect is None else effect.format_interval(digits)
+    return "not estimable" if effect is None else effect.format_interval(digits)

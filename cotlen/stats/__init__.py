@@ -1,11 +1,11 @@
-"""Statistics of accuracy against length: the paper's estimators in `paper`, within-question ones in `sound`."""
+"""Statistics of accuracy against length: the paper's estimators in `paper`, and ours in `within_question`."""
 
 from typing import TYPE_CHECKING
 
 from cotlen.utils.lazy import create_lazy_exports
 
 if TYPE_CHECKING:
-    from cotlen.stats import calibration, paper, sound
+    from cotlen.stats import calibration, paper, within_question
     from cotlen.stats.bins import BinnedCounts, Bins, is_significant
     from cotlen.stats.estimates import GridOutcomes
     from cotlen.stats.verdicts import Criterion, decide_verdict
@@ -19,7 +19,7 @@ __all__ = [
     "decide_verdict",
     "is_significant",
     "paper",
-    "sound",
+    "within_question",
 ]
 
 __getattr__, __dir__ = create_lazy_exports(
@@ -32,5 +32,5 @@ __getattr__, __dir__ = create_lazy_exports(
         "decide_verdict": "verdicts",
         "is_significant": "bins",
     },
-    submodules=("calibration", "paper", "sound"),
+    submodules=("calibration", "paper", "within_question"),
 )

@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 from scipy.special import expit
 
-from cotlen.stats import paper, sound
+from cotlen.stats import paper, within_question
 from cotlen.stats.bins import ALPHA, Array, BinnedCounts, Bins, is_significant
 from cotlen.stats.estimates import format_interval
 
@@ -82,19 +82,19 @@ def _evaluate_run(
     question, length, correct = _draw_samples(scenario, rng, questions, samples)
     counts = BinnedCounts.from_samples(Bins.fit(length), question, length, correct)
 
-    outcome: dict[str, Any] = {"inverted_u": is_significant(sound.run_two_lines_test(counts, rng))}
+    outcome: dict[str, Any] = {"inverted_u": is_significant(within_question.run_two_lines_test(counts, rng))}
     if scenario.peak is not None:
-        low, high = np.array(sound.estimate_best_length(counts, rng)["interval"]).tolist()
+        low, high = np.array(within_question.estimate_best_length(counts, rng)["interval"]).tolist()
         return outcome | {"covers": low <= scenario.peak <= high, "width": high - low}
     if not scenario.effect(length).any():
-        slope = sound.fit_slope(question, length, correct)
+        slope = within_question.fit_slope(question, length, correct)
         low, high = slope["interval"] if slope else (0, 0)
         outcome |= {
-            "length_effect": sound.compute_length_p_value(counts) < ALPHA,
+            "length_effect": within_question.compute_length_p_value(counts) < ALPHA,
             "slope": not low <= 0 <= high,
-            "held_out_gap": is_significant(sound.estimate_held_out_gap(counts, rng)),
+            "held_out_gap": is_significant(within_question.estimate_held_out_gap(counts, rng)),
             "by_difficulty": is_significant(
-                sound.estimate_difficulty_effect(counts, 1 - counts.accuracy, None)
+                within_question.estimate_difficulty_effect(counts, 1 - counts.accuracy, None)
             ),
             "paper_difficulty": is_significant(paper.regress_on_difficulty(question, length, correct)),
             "paper_gap": paper.estimate_pooled_accuracy(length, correct)["gap"],

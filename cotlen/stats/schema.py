@@ -97,7 +97,7 @@ class ShapeResult(ShapeTests):
     verdict: NotRequired[str]
 
 
-class Obedience(TypedDict):
+class Compliance(TypedDict):
     """How the observed length follows the assigned value."""
 
     slope: EstimateSummary | None
@@ -109,7 +109,7 @@ class Obedience(TypedDict):
 
 class AssignedEffect(ShapeResult):
     samples: int
-    obedience: Obedience
+    obedience: Compliance
     excludes_truncated: bool
 
 

@@ -15,7 +15,7 @@ import polars as pl
 
 from cotlen.analysis.summary import summarize_model
 from cotlen.data.samples import QUESTION, get_question_indices
-from cotlen.stats import sound
+from cotlen.stats import within_question
 from cotlen.stats.bins import MIN_QUESTIONS, BinnedCounts, Bins, is_significant
 from cotlen.stats.estimates import Estimate, estimate_minimum
 from cotlen.stats.verdicts import CONTROL_FRACTION, Criterion, Evidence, Finding, evaluate_claim
@@ -93,7 +93,9 @@ def _measure_curve(table: pl.DataFrame) -> LengthCurve:
     rise = None
     if binned.is_informative.sum() >= MIN_QUESTIONS:
         reversed_counts = BinnedCounts(binned.bins, binned.count[:, ::-1], binned.correct_count[:, ::-1])
-        rise = Estimate.from_dict(sound.estimate_held_out_gap(reversed_counts, np.random.default_rng(0)))
+        rise = Estimate.from_dict(
+            within_question.estimate_held_out_gap(reversed_counts, np.random.default_rng(0))
+        )
     longest = table.filter(pl.col(column) >= binned.bins.low[-1])
     truncated_count = int(longest["truncated"].sum()) if "truncated" in table else 0
     tests = summary["requested"] or summary

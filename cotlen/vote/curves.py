@@ -75,7 +75,7 @@ def _explain_unvotable_table(table: pl.DataFrame) -> str | None:
     if not table["answer"].count():
         return "the samples have no answers to vote on"
     if table.filter("correct")["answer"].null_count() > 0.2 * int(table["correct"].sum()):
-        return "no answer was found in over a fifth of the replies graded right; name its field with --answer"
+        return "no answer was found in over a fifth of the correct responses; name its field with --answer"
     if table.select(QUESTION).is_unique().all():
         return "each question has one sample"
     return None

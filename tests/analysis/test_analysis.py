@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 import cotlen
-from cotlen.stats import paper, sound
+from cotlen.stats import paper, within_question
 from cotlen.stats.calibration import simulate
 
 
@@ -55,7 +55,7 @@ def test_a_peak_is_found_in_long_traces():
 )
 def test_too_little_data_gives_a_reason_and_no_estimate(table, reason):
     model = analyze_model(table)
-    assert "cannot be told" in model["verdict"] and reason in model["verdict"]
+    assert "not estimable" in model["verdict"] and reason in model["verdict"]
     assert (
         model["inverted_u"]["p_value"]
         is model["length_effect"]["p_value"]
@@ -195,7 +195,7 @@ def test_statistics_match_the_reference_values(shared_data, name, group, groups)
     assert [(row["correct"], row["samples"]) for row in bins] == expected["bins"]
     question = table.select(pl.struct("model", "question").rank("dense")).to_series().to_numpy()
     source = table["source_question"].rank("dense").to_numpy()
-    slope = sound.fit_slope(question.astype(int), length, correct, source.astype(int))
+    slope = within_question.fit_slope(question.astype(int), length, correct, source.astype(int))
     assert (round(100 * slope["estimate"], 4), round(100 * slope["se"], 2)) == expected["slope"]
 
     complete_questions = table.filter(pl.len().over("model", "question") == 60).group_by("model", "question")

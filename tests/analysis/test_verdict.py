@@ -10,7 +10,7 @@ from scipy.stats import chi2
 
 import cotlen
 from cotlen.analysis import html, terminal
-from cotlen.stats import BinnedCounts, Bins, sound
+from cotlen.stats import BinnedCounts, Bins, within_question
 from cotlen.stats.calibration import simulate
 
 ROW_COUNT = 2400
@@ -119,7 +119,7 @@ def test_truncation_by_a_small_budget_is_its_effect():
     table = build_assigned_table("budget", [500, 2000, 8000], [0.6] * 3)
     truncated = pl.col("tokens") > pl.col("budget")
     model = analyze_model(table.with_columns(truncated=truncated, correct=pl.col("correct") & ~truncated))
-    assert model["shape"] == "rising" and "cut off" in model["verdict"]
+    assert model["shape"] == "rising" and "were truncated" in model["verdict"]
 
 
 def test_an_output_limit_does_not_turn_an_assigned_rise_into_a_peak():
@@ -135,7 +135,7 @@ def test_the_headline_counts_truncated_responses_and_a_majority_gives_no_verdict
         truncated = pl.col("length") > limit
         model = analyze_model(table.with_columns(truncated=truncated, correct=pl.col("correct") & ~truncated))
         assert model["shape"] == shape
-        assert f"{(table['length'] > limit).sum():,} of 6,000 responses were cut off" in model["verdict"]
+        assert f"{(table['length'] > limit).sum():,} of 6,000 responses were truncated" in model["verdict"]
     assert "higher token limit" in model["verdict"] and model["grading"]["failure"] is None
 
 
@@ -233,8 +233,10 @@ def test_errors_are_clustered_by_question_across_strata():
     question, length, correct = (np.tile(values, 2) for values in (question, length, correct))
     stratum = 2 * question + np.arange(len(question)) // table.height
     double = BinnedCounts.from_samples(bins, stratum, length, correct.astype(float), question)
-    for estimate_curve in (sound.estimate_within_curve, sound.estimate_pooled_curve):
+    for estimate_curve in (within_question.estimate_within_curve, within_question.estimate_pooled_curve):
         errors = [[point["se"] for point in estimate_curve(counts)] for counts in (single, double)]
         assert errors[1] == pytest.approx(errors[0])
-    tests = [sound.run_two_lines_test(counts, np.random.default_rng(0)) for counts in (single, double)]
+    tests = [
+        within_question.run_two_lines_test(counts, np.random.default_rng(0)) for counts in (single, double)
+    ]
     assert tests[1] == pytest.approx(tests[0])

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from cotlen.stats import BinnedCounts, Bins, paper, sound
+from cotlen.stats import BinnedCounts, Bins, paper, within_question
 from cotlen.stats.calibration import SCENARIOS, calibrate, simulate
 
 
@@ -47,7 +47,7 @@ def test_the_within_fit_matches_least_squares_with_a_dummy_for_each_question():
     effects = np.linalg.lstsq(np.hstack([bins[:, 1:], dummies]), correct)[0][: len(counts.bins) - 1]
     assert counts.curve[1:] - counts.curve[0] == pytest.approx(effects)
     line = np.linalg.lstsq(np.column_stack([length, dummies]), correct)[0][0]
-    assert sound.fit_slope(question, length, correct)["estimate"] == pytest.approx(line)
+    assert within_question.fit_slope(question, length, correct)["estimate"] == pytest.approx(line)
 
 
 def test_the_length_effect_matches_a_sign_flip_test():
@@ -57,7 +57,7 @@ def test_the_length_effect_matches_a_sign_flip_test():
     centered = correct - correct.reshape(40, 20).mean(1)[question]
     scores = (length * centered).reshape(40, 20).sum(1)
     sign_flip_p_value = (abs(rng.choice([-1, 1], (4000, 40)) @ scores) >= abs(scores.sum())).mean()
-    assert sound.compute_length_p_value(count_by_bin(question, length, correct)) == pytest.approx(
+    assert within_question.compute_length_p_value(count_by_bin(question, length, correct)) == pytest.approx(
         sign_flip_p_value, abs=0.02
     )
 
@@ -65,15 +65,19 @@ def test_the_length_effect_matches_a_sign_flip_test():
 def test_repeating_every_sample_leaves_the_length_effect_unchanged():
     arrays = simulate_arrays("falling", questions=40, samples=20)
     original, repeated = (count_by_bin(*(np.repeat(array, factor) for array in arrays)) for factor in (1, 5))
-    assert sound.compute_length_p_value(repeated) == pytest.approx(sound.compute_length_p_value(original))
+    assert within_question.compute_length_p_value(repeated) == pytest.approx(
+        within_question.compute_length_p_value(original)
+    )
 
 
 def test_bins_that_no_question_connects_are_not_compared():
     question, length, correct = simulate_arrays("rising", questions=60)
     is_disconnected = question >= 50
     counts = count_by_bin(question, length % 4 + 100 * is_disconnected, np.where(is_disconnected, 1, correct))
-    assert [point is None for point in sound.estimate_within_curve(counts)] == [False] * 4 + [True] * 4
-    assert sound.estimate_best_length(counts, np.random.default_rng(0))["interval"][1] <= 3
+    assert [point is None for point in within_question.estimate_within_curve(counts)] == [False] * 4 + [
+        True
+    ] * 4
+    assert within_question.estimate_best_length(counts, np.random.default_rng(0))["interval"][1] <= 3
 
 
 def test_a_peak_that_moves_with_difficulty_is_found():
@@ -82,16 +86,16 @@ def test_a_peak_that_moves_with_difficulty_is_found():
     level = np.arange(300) % 3
     correct = (rng.random(len(length)) < 0.8 - 0.05 * abs(length - 5 - 4 * level[question])).astype(float)
     counts = count_by_bin(question, length, correct)
-    result = sound.estimate_difficulty_effect(counts, level.astype(float), rng)
+    result = within_question.estimate_difficulty_effect(counts, level.astype(float), rng)
     assert result["interval"][0] > 0 and result["p_value"] < 0.001
     assert [group["best_length"]["estimate"] for group in result["groups"]] == pytest.approx(
         [5, 9, 13], abs=1
     )
-    assert sound.estimate_difficulty_effect(counts, np.ones(300), rng) is None
+    assert within_question.estimate_difficulty_effect(counts, np.ones(300), rng) is None
 
 
 def test_the_held_out_gap_recovers_the_true_gap():
-    gap = sound.estimate_held_out_gap(
+    gap = within_question.estimate_held_out_gap(
         count_by_bin(*simulate_arrays("round peak at 9", questions=3000)), np.random.default_rng(0)
     )
     assert 0.05 < gap["interval"][0] < 0.1 < gap["interval"][1]
@@ -141,5 +145,5 @@ def test_calibration_over_a_thousand_runs(scenario):
         assert rates["covers"] >= 0.9
         assert rates["width"] < 6
     else:
-        sound_rates = {name: rate for name, rate in rates.items() if not name.startswith("paper")}
-        assert max(sound_rates.values()) <= 0.07, sound_rates
+        our_rates = {name: rate for name, rate in rates.items() if not name.startswith("paper")}
+        assert max(our_rates.values()) <= 0.07, our_rates
