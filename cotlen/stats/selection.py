@@ -61,17 +61,25 @@ def split_alpha(candidate_count: int) -> list[float]:
     return [first_share, *((ALPHA - first_share) / (candidate_count - 1) for _ in range(candidate_count - 1))]
 
 
-def bound_in_sequence(candidates: Sequence[Iterable[Floats]], tolerance: float) -> Iterator[float]:
-    """Yield each candidate's `bound_loss`, such that any false confirmation has probability at most 5%.
+def is_loss_within(loss_arrays: Iterable[Floats], tolerance: float, alpha: float) -> bool:
+    """Return whether `bound_loss` is at most `tolerance`, without solving for it."""
+    capitals = (_compute_log_capital(tolerance, *np.unique(x, return_counts=True)) for x in loss_arrays)
+    return all(_compute_evidence(log_capital, alpha) >= 0 for log_capital in capitals)
+
+
+def confirm_in_sequence(
+    candidates: Sequence[Iterable[Floats]], tolerance: float
+) -> Iterator[tuple[bool, float]]:
+    """Yield whether each candidate is confirmed, and its error rate. Any error has probability at most 5%.
 
     This is the fallback procedure: a candidate that is confirmed passes its error rate on to the next. The
     order must not depend on the outcomes, and should start with the safest.
     """
-    inherited_alpha = 0.0
+    alpha, is_confirmed = 0.0, False
     for loss_arrays, share in zip(candidates, split_alpha(len(candidates)), strict=True):
-        bound = bound_loss(loss_arrays, inherited_alpha + share)
-        yield bound
-        inherited_alpha = inherited_alpha + share if bound <= tolerance else 0.0
+        alpha = alpha + share if is_confirmed else share
+        is_confirmed = is_loss_within(loss_arrays, tolerance, alpha)
+        yield is_confirmed, alpha
 
 
 def estimate_required_questions(loss_arrays: Iterable[Floats], tolerance: float, alpha: float) -> int | None:

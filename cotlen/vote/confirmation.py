@@ -9,10 +9,10 @@ import polars as pl
 from cotlen.data.samples import QUESTION
 from cotlen.stats.bins import Array
 from cotlen.stats.selection import (
-    bound_in_sequence,
+    bound_loss,
+    confirm_in_sequence,
     estimate_required_questions,
     infer_planned_counts,
-    split_alpha,
 )
 from cotlen.vote import rules
 from cotlen.vote.evaluator import TEST_FOLD, VoteEvaluator
@@ -47,6 +47,9 @@ def bound_votes(
         best_case.grade_winners(rules.vote_majority(best_case.answers)),
         ballots.grade_winners(ballots.majority_winners),
     )
+    questions = questions.with_columns(index=pl.struct("dataset", "source").rank("dense"))
+    source_index = questions["index"].to_numpy()
+    first_sources = questions.group_by("dataset").agg(pl.min("index"))["index"].sort().to_numpy()
     loss_arrays: dict[str, list[Array]] = {}
     for name in sorted(VOTES, key=lambda name: name != _SAFEST_VOTE):
         if VOTES[name].is_control or not (outcome := VOTES[name].apply(ballots)):
@@ -57,22 +60,19 @@ def bound_votes(
         if outcome.selection_correct is not None:
             is_scored[evaluator.is_included] = evaluator.fold == TEST_FOLD
         # The settings of one source question are one observation. A dataset with none has the largest loss.
-        sources = questions.with_columns(loss=losses, is_scored=is_scored).group_by("dataset", "source")
-        datasets = sources.agg(pl.col("loss").filter("is_scored").mean()).group_by("dataset").agg("loss")
-        loss_arrays[name] = [
-            values.drop_nulls().to_numpy() if values.count() else np.ones(1) for values in datasets["loss"]
-        ]
-    bounds = bound_in_sequence(list(loss_arrays.values()), tolerance)
+        sources, index = np.unique(source_index[is_scored], return_inverse=True)
+        source_losses = np.bincount(index, losses[is_scored]) / np.bincount(index)
+        parts = np.split(source_losses, np.searchsorted(sources, first_sources[1:]))
+        loss_arrays[name] = [part if len(part) else np.ones(1) for part in parts]
+    tests = confirm_in_sequence(list(loss_arrays.values()), tolerance)
     return {
         name: {
-            "confirmed": bound <= tolerance,
-            "loss_bound": round(bound, 6),  # the order of the datasets changes the last digits
-            "worst_case_loss": round(max(float(losses.mean()) for losses in arrays), 6),
+            "confirmed": is_confirmed,
+            "loss_bound": bound_loss(arrays, alpha),
+            "worst_case_loss": max(float(losses.mean()) for losses in arrays),
             "questions_needed": estimate_required_questions(arrays, tolerance, alpha),
         }
-        for (name, arrays), bound, alpha in zip(
-            loss_arrays.items(), bounds, split_alpha(len(loss_arrays)), strict=True
-        )
+        for (name, arrays), (is_confirmed, alpha) in zip(loss_arrays.items(), tests, strict=True)
     }
 
 

@@ -3,7 +3,6 @@
 `python tests/analysis/test_calibration.py 1000 [WORD ...]` prints the table in the manual.
 """
 
-import math
 import sys
 from unittest.mock import patch
 
@@ -14,7 +13,7 @@ from scipy.special import expit
 from scipy.stats import norm
 
 import cotlen
-from cotlen.analysis.budget import estimate_budget
+from cotlen.analysis.budget.summary import choose_budget
 from cotlen.vote import compare_votes
 
 TOLERANCE = 0.01
@@ -174,32 +173,22 @@ def split_log(log, model="model"):
     return table.filter(~pl.col("failed")), table.filter("failed")
 
 
-def classify_budget(summary, compute_true_loss):
-    """Return whether a level below the highest is advised, whether one is confirmed, and its true loss."""
-    if summary is None:
-        return False, False, 0
-    is_lower = summary["recommended_label"] != summary["curve"][-1]["label"]
-    level = summary["recommended"] or math.inf
-    if summary["basis"] == "reasoning_effort":
-        level = summary["recommended_label"]
-    # The highest level is the default, and no advice unless it is confirmed.
-    return (
-        is_lower,
-        is_lower and summary["confirmed"],
-        compute_true_loss(level) * (is_lower or summary["confirmed"]),
-    )
-
-
-@patch("cotlen.analysis.budget.summary._split_by_difficulty", lambda *_: [])  # for speed; it decides nothing
 def calibrate_budget(name, run_count):
-    """Return the rates of `classify_budget`. The last is that of a true loss over the tolerance."""
-    outcomes = []
+    """Return how often a level below the highest is advised, is confirmed, and any advice loses too much."""
+    outcomes = np.zeros((run_count, 3))
     for run_index in range(run_count):
         log, compute_true_loss = BUDGET_SCENARIOS[name](create_generator(name, run_index))
         table, failed = split_log(log)
-        *flags, loss = classify_budget(estimate_budget(table, failed=failed), compute_true_loss)
-        outcomes.append([*flags, loss > TOLERANCE])
-    return np.mean(outcomes, axis=0)
+        choice = choose_budget(table, TOLERANCE, failed if failed.height else None)
+        if isinstance(choice, str):
+            continue
+        levels, is_confirmed = choice.selector.levels, choice.selector.is_confirmed[choice.level]
+        is_lower = (
+            choice.level < len(levels) - 1
+        )  # the highest is the default, and no advice unless confirmed
+        is_wrong = (is_lower or is_confirmed) and compute_true_loss(levels[choice.level]) > TOLERANCE
+        outcomes[run_index] = is_lower, is_lower and is_confirmed, is_wrong
+    return outcomes.mean(axis=0)
 
 
 @patch("cotlen.vote.evaluator._MAX_TRIAL_COUNT", 1)  # for speed; only the control vote has trials
@@ -220,7 +209,7 @@ def calibrate_vote(name, run_count):
 @pytest.mark.slow
 @pytest.mark.parametrize("name", BUDGET_SCENARIOS)
 def test_an_advised_level_rarely_loses_more_than_the_tolerance(name):
-    cut_rate, _, failure_rate = calibrate_budget(name, 60)
+    cut_rate, _, failure_rate = calibrate_budget(name, 200)
     assert failure_rate <= 0.05
     assert cut_rate >= 0.9 or not name.startswith(("runaway tail, 500", "runaway tail, 2,000"))
 
@@ -252,7 +241,9 @@ def test_analyze_gives_safe_advice_and_names_the_obstacle(name, expected):
     )
     analysis = cotlen.analyze(log.drop("failed", "truncated"))
     (model,) = analysis.models
-    assert classify_budget(model["budget"], compute_true_loss)[2] <= TOLERANCE
+    if budget := model["budget"]:
+        level = budget["recommended_label"] if "effort" in name else budget["recommended"] or np.inf
+        assert compute_true_loss(level) <= TOLERANCE
     assert expected in repr(analysis).replace(model["verdict"], "")
 
 

@@ -3,8 +3,8 @@ import pytest
 from scipy.stats import beta, binom
 
 from cotlen.stats.selection import (
-    bound_in_sequence,
     bound_loss,
+    confirm_in_sequence,
     estimate_required_questions,
     infer_planned_counts,
 )
@@ -44,8 +44,18 @@ def test_the_bound_stays_within_0_and_1():
 
 def test_only_a_confirmed_candidate_passes_on_its_error_rate():
     safe, unsafe = [build_losses(0, 450)], [build_losses(50, 450)]
-    assert list(bound_in_sequence([safe, safe], 0.01))[1] == pytest.approx(bound_loss(safe, 0.05))
-    assert list(bound_in_sequence([unsafe, safe], 0.01))[1] == pytest.approx(bound_loss(safe, 0.0125))
+    assert list(confirm_in_sequence([safe, safe], 0.01))[1] == (True, pytest.approx(0.05))
+    assert list(confirm_in_sequence([unsafe, safe], 0.01))[1] == (False, pytest.approx(0.0125))
+
+
+@pytest.mark.parametrize("loss_count", [0, 4, 40])
+def test_a_candidate_is_confirmed_exactly_when_its_bound_is_within_the_tolerance(loss_count):
+    arrays = [build_losses(0, 5000), build_losses(loss_count, 1000)]
+    bound = bound_loss(arrays, 0.0375)
+    assert [next(confirm_in_sequence([arrays], bound * factor))[0] for factor in (0.99, 1.01)] == [
+        False,
+        True,
+    ]
 
 
 def test_the_required_questions_bring_the_bound_within_the_tolerance():

@@ -11,7 +11,13 @@ from cotlen.analysis.budget.levels import LevelOutcomes, Levels
 from cotlen.stats.bins import ALPHA, Array
 from cotlen.stats.budget_schema import BudgetDecision, BudgetPoint, LevelEstimate
 from cotlen.stats.estimates import Estimate, estimate_mean
-from cotlen.stats.selection import bound_in_sequence, bound_loss, estimate_required_questions, split_alpha
+from cotlen.stats.selection import (
+    bound_loss,
+    confirm_in_sequence,
+    estimate_required_questions,
+    is_loss_within,
+    split_alpha,
+)
 
 # A level has no effect if it is this close to the highest, in relative length and in accuracy.
 MIN_EFFECT = 0.02
@@ -28,10 +34,14 @@ class LevelSelector:
     has_tokens: bool  # whether the lengths of `outcomes` are tokens
 
     @cached_property
-    def bounds(self) -> Array:
-        """Each level's bound on its loss. The sequence descends from the highest level."""
+    def tests(self) -> list[tuple[bool, float]]:
+        """Whether each level is confirmed, and its error rate. The sequence descends from the highest level."""
         candidates = [self.outcomes.iterate_losses(level) for level in reversed(range(len(self.levels)))]
-        return np.array(list(bound_in_sequence(candidates, self.tolerance)))[::-1]
+        return list(confirm_in_sequence(candidates, self.tolerance))[::-1]
+
+    @cached_property
+    def is_confirmed(self) -> Array:
+        return np.array([is_confirmed for is_confirmed, _ in self.tests])
 
     @cached_property
     def accuracy(self) -> Array:
@@ -51,11 +61,11 @@ class LevelSelector:
     def select_level(self) -> int:
         """Return the lowest confirmed level. If there is none, the highest stays unless the best beats it."""
         highest = len(self.levels) - 1
-        if (is_confirmed := (self.bounds <= self.tolerance) & self.has_effect).any():
-            return int(is_confirmed.argmax())
+        if (is_eligible := self.is_confirmed & self.has_effect).any():
+            return int(is_eligible.argmax())
         losses = self.outcomes.iterate_losses(self.best_level, highest)
-        is_better = self.has_effect[self.best_level] and bound_loss(losses, ALPHA / len(self.levels)) == 0
-        return self.best_level if is_better else highest
+        is_better = is_loss_within(losses, 0, ALPHA / len(self.levels))
+        return self.best_level if is_better and self.has_effect[self.best_level] else highest
 
     def get_label(self, level: int) -> str:
         value = self.levels[level]
@@ -75,7 +85,7 @@ class LevelSelector:
             "interval": _clip_interval(estimate_mean(accuracy[level]), 0),
             "loss": float(loss.value) if loss else None,
             "loss_interval": _clip_interval(loss, -1 if self.is_assigned else 0),
-            "loss_bound": float(self.bounds[level]),
+            "loss_bound": bound_loss(self.outcomes.iterate_losses(level), self.tests[level][1]),
             "mean_tokens": float(self.outcomes.mean_lengths[level]) if self.has_tokens else None,
         }
 
@@ -85,7 +95,7 @@ class LevelSelector:
             "questions": len(self.outcomes.is_complete),
             "recommended": point["budget"],
             "recommended_label": point["label"],
-            "confirmed": point["loss_bound"] <= self.tolerance,
+            "confirmed": bool(self.is_confirmed[level]),
             "accuracy": point["accuracy"],
             "accuracy_interval": point["interval"],
             "loss": point["loss"],

@@ -1,8 +1,8 @@
 """The budget curve of one model, and the recommended budget overall and by difficulty."""
 
 import math
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -25,11 +25,60 @@ _MIN_TAIL_SAVING = 0.05  # of a cap that is confirmed only against the file's ow
 _BUDGET_MARGIN = 0.1  # a token count within this fraction of a budget has reached it
 
 
+class BudgetChoice(NamedTuple):
+    column: str | None  # that of the assigned levels; None for hard caps
+    rows: pl.DataFrame
+    build_selector: Callable[[pl.DataFrame], LevelSelector]  # for a subset of `rows`
+    selector: LevelSelector
+    level: int
+    within_limit: bool
+
+
 def estimate_budget(
     table: pl.DataFrame, tolerance: float = 0.01, seed: int = 0, failed: pl.DataFrame | None = None
 ) -> BudgetSummary | None:
     """Return the summary of `decide_budget`, or None if there is none."""
     return decide_budget(table, tolerance, seed, failed)[0]
+
+
+def choose_budget(table: pl.DataFrame, tolerance: float, failed: pl.DataFrame | None) -> BudgetChoice | str:
+    """Return the level to recommend, or the reason for none. The arguments are those of `decide_budget`."""
+    require(0 <= tolerance < 1, f"tolerance must be a fraction in [0, 1), got {tolerance}")
+    column, tokens = _find_level_column(table), get_token_counts(table)
+    if column is None and tokens is None:
+        return (
+            "it needs each response's token count. Add a field named tokens, or count them from the text "
+            "with --tokenizer tokenizer.json"
+        )
+    rows = _prepare_rows(table, column, tokens)
+    levels = choose_levels(_add_failed_requests(rows, failed, column), column)
+    if len(levels) > MAX_LEVELS:
+        return f"{column} has over {MAX_LEVELS} values. Round them to fewer"
+    unshared = f"too few questions have every value of {column}. Sample the same values, or pass --by dataset"
+    if column and len(levels) * rows.n_unique(QUESTION) > _MAX_CELLS_PER_ROW * rows.height:
+        return unshared
+
+    def build_selector(subset: pl.DataFrame) -> LevelSelector:
+        is_whole = subset.height == rows.height
+        requests = failed if failed is None or is_whole else select_failed_requests(failed, rows, subset)
+        outcomes = measure_levels(_add_failed_requests(subset, requests, column), column, levels)
+        return LevelSelector(levels, outcomes, tolerance, column is not None, tokens is not None)
+
+    selector = build_selector(rows)
+    if not selector.outcomes.is_complete.any():
+        return unshared
+    if column and not selector.has_effect.any():
+        return (
+            f"no value of {column} changes the mean length by {MIN_EFFECT:.0%}, or the accuracy by "
+            f"{100 * MIN_EFFECT:g} points. Check that the server applies it"
+        )
+    selected = selector.select_level()
+    if column is None and selected == len(levels) - 1 and rows["censored"].any():
+        # A runaway response ends at the file's limit. Against that limit, its outcome is known.
+        level = build_selector(rows.with_columns(censored=False)).select_level()
+        if (selector.get_saved_fraction(level) or 0) >= _MIN_TAIL_SAVING:
+            return BudgetChoice(column, rows, build_selector, selector, level, within_limit=True)
+    return BudgetChoice(column, rows, build_selector, selector, selected, within_limit=False)
 
 
 def decide_budget(
@@ -46,44 +95,11 @@ def decide_budget(
     Returns:
         The summary and None, or None and the reason why there is no summary.
     """
-    require(0 <= tolerance < 1, f"tolerance must be a fraction in [0, 1), got {tolerance}")
-    column, tokens = _find_level_column(table), get_token_counts(table)
-    if column is None and tokens is None:
-        return None, (
-            "it needs each response's token count. Add a field named tokens, or count them from the text "
-            "with --tokenizer tokenizer.json"
-        )
-    rows = _prepare_rows(table, column, tokens)
-    levels = choose_levels(_add_failed_requests(rows, failed, column), column)
-    if len(levels) > MAX_LEVELS:
-        return None, f"{column} has over {MAX_LEVELS} values. Round them to fewer"
-    unshared = f"too few questions have every value of {column}. Sample the same values, or pass --by dataset"
-    if column and len(levels) * rows.n_unique(QUESTION) > _MAX_CELLS_PER_ROW * rows.height:
-        return None, unshared
-
-    def build_selector(subset: pl.DataFrame) -> LevelSelector:
-        is_whole = subset.height == rows.height
-        requests = failed if failed is None or is_whole else select_failed_requests(failed, rows, subset)
-        outcomes = measure_levels(_add_failed_requests(subset, requests, column), column, levels)
-        return LevelSelector(levels, outcomes, tolerance, column is not None, tokens is not None)
-
-    selector = build_selector(rows)
-    if not selector.outcomes.is_complete.any():
-        return None, unshared
-    if column and not selector.has_effect.any():
-        return None, (
-            f"no value of {column} changes the mean length by {MIN_EFFECT:.0%}, or the accuracy by "
-            f"{100 * MIN_EFFECT:g} points. Check that the server applies it"
-        )
-    selected = selector.select_level()
-    highest = len(levels) - 1
-    within_limit = False
-    if column is None and selected == highest and rows["censored"].any():
-        # A runaway response ends at the file's limit. Against that limit, its outcome is known.
-        level = build_selector(rows.with_columns(censored=False)).select_level()
-        if within_limit := (selector.get_saved_fraction(level) or 0) >= _MIN_TAIL_SAVING:
-            selected = level
-
+    choice = choose_budget(table, tolerance, failed)
+    if isinstance(choice, str):
+        return None, choice
+    column, rows, build_selector, selector, selected, within_limit = choice
+    levels = selector.levels
     by_difficulty: list[DifficultyDecision] = []
     for name, group_rows in _split_by_difficulty(rows, column, seed):
         group = build_selector(group_rows)
@@ -99,7 +115,7 @@ def decide_budget(
         return selector.estimate_level(level, points, setting) if is_eligible.any() else None
 
     indices = np.arange(len(levels))
-    next_lower = indices[(selector.bounds > tolerance) & (indices < selected)].max(initial=-1)
+    next_lower = indices[~selector.is_confirmed & (indices < selected)].max(initial=-1)
     losses = selector.outcomes.compute_dataset_losses().max(axis=0).round(9)
     tradeoffs = (estimate_lowest(selector.has_effect & (losses <= t), t) for t in TRADEOFF_TOLERANCES)
     top_rows = rows.filter(pl.col(column) == levels[-1]) if column else rows
