@@ -156,7 +156,7 @@ def test_samples_that_are_absent_from_the_file_count_against_a_cap():
     assert estimate_budget(table)["recommended"] == 500
     summary = estimate_budget(table.slice(100))
     assert (summary["recommended"], summary["missing"]) == (None, pytest.approx(0.05))
-    assert "5.0% of a level's rows failed or are missing" in describe_budget(summary)[0]
+    assert "5% of a level's rows failed or are missing" in describe_budget(summary)[0]
 
 
 def test_the_curve_has_the_same_questions_at_every_level():

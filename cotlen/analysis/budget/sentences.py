@@ -54,7 +54,9 @@ def _list_unknown(summary: BudgetSummary) -> str:
         "of the highest level's responses are truncated": summary["truncated"],
         "of a level's rows failed or are missing": summary["missing"],
     }
-    return " and ".join(f"{fraction:.1%} {cause}" for cause, fraction in causes.items() if fraction >= 0.0005)
+    return " and ".join(
+        f"{100 * fraction:.3g}% {cause}" for cause, fraction in causes.items() if fraction > 0
+    )
 
 
 def _describe_decision(summary: BudgetSummary) -> str:
