@@ -166,7 +166,11 @@ def _read_texts(batch: Batch) -> tuple[list[str], list[str]]:
         for location, row in zip(batch.records.locations, batch.records.rows, strict=True):
             if path not in row:
                 raise batch.build_error(location, f"the record has no {path}. {format_field_list(row)}")
-    thinking_texts, responses = map(list, zip(*batch.read_column(role, values.parse_response), strict=True))
+    responses = batch.records.get_column(path)
+    thinking_texts = [""] * len(responses)
+    if set(map(type, responses)) != {str}:  # plain strings need no parsing
+        pairs = batch.read_column(role, values.parse_response)
+        thinking_texts, responses = map(list, zip(*pairs, strict=True))
     if role == "response" and batch.has_role("reasoning"):
         separate = batch.read_column("reasoning", values.parse_response)
         thinking_texts = [
