@@ -12,9 +12,10 @@
 # A {term}`reasoning model` writes thousands of {term}`tokens <token>` of thinking before it answers. Its longest {term}`responses <response>` are often wrong, which looks like the falling side of the paper's
 # {term}`inverted U`. Its user can cap the thinking with a {term}`reasoning budget`. Would a smaller budget make the model more accurate?
 #
-# **In this chapter** you will learn why "long responses are worse" does not imply "shorter would be better", and how to choose a budget from data.
+# **In this chapter** you will learn why "long responses are worse" does not imply "shorter would be better", how to choose a budget from data, and what else saves tokens and time.
 #
-# **The answer.** Not for the models that we examine: their long responses are more often wrong, yet stopping them early does not raise their accuracy.
+# **The answer.** Not for the models that we examine: their long responses are more often wrong, yet stopping them early does not raise their accuracy. They seldom find the right answer and then abandon it. The larger
+# saving comes from stopping a vote early, and on new models that cost some accuracy.
 #
 # The page reads a {term}`recorded table` in a few seconds. Computing that from public data takes a few minutes.
 
@@ -27,10 +28,25 @@ import polars as pl
 
 from cotlen import results
 from cotlen.book import display_figure, display_markdown, display_table, summaries
-from cotlen.plots import assign_series_styles, create_figure, plot_with_interval, set_log_ticks
+from cotlen.plots import (
+    assign_series_styles,
+    create_figure,
+    plot_reference_line,
+    plot_with_interval,
+    set_log_ticks,
+)
 from cotlen.studies import reasoning
+from cotlen.studies import reasoning_policies as policies
+from cotlen.studies.reasoning_probes import PROBE_TOKENS
 
 result = results.load("reasoning", recompute=recompute)
+
+
+def format_percentage(row, name, sign=""):
+    """Format the estimate `name` of `row` and its interval, in percent or in points."""
+    value, low, high = (f"{100 * row[name + suffix]:{sign}z.1f}" for suffix in ("", "_low", "_high"))
+    return f"{value} [{low}, {high}]"
+
 
 # %% [markdown]
 # ## Observing a length is not setting it
@@ -115,9 +131,160 @@ display_markdown(
 # %% [markdown]
 # To get this table for your own model, sample it with `cotlen sample --budgets 512,2048,8192`, and pass the file to `cotlen analyze`.
 #
+# ## Do models talk themselves out of the answer?
+#
+# A popular account of overthinking says that a model often finds the right answer, doubts it, and moves on to a wrong one. If so, some rule for stopping early should *gain* accuracy. The forced answers let us look: we say that a
+# response *passes through* an answer if any of its forced answers equals it.
+#
+# First, how much is there to gain? Imagine an *oracle* that knows the right answer, and stops a response as soon as it passes through it. No real rule for stopping at these points can do better.
+#
+# Second, passing through an answer is not the same as finding it. A long response gives dozens of forced answers, many of them guesses, so it passes through many plausible values. We need a {term}`control`: an answer that is
+# plausible, but that nobody would say the model had "found". We take each question's commonest *wrong* final answer. Among the responses that end on neither, we count how many passed through each.
+
+# %% tags=["remove-input"]
+abandoned = result.samples.filter(kind="abandoned")
+display_table(
+    {
+        "Model": row["model"] or "Mean",
+        "The oracle's gain (points)": format_percentage(row, "oracle_gain"),
+        "Passed through the right answer (%)": format_percentage(row, "gold"),
+        "Passed through the control (%)": format_percentage(row, "control"),
+    }
+    for row in abandoned.iter_rows(named=True)
+)
+mean = abandoned.row(by_predicate=pl.col("model").is_null(), named=True)
+display_markdown(
+    f"It happens, but not often: {mean['wrong_with_gold']:.0%} of the wrong responses passed through the right answer, and the oracle gains {100 * mean['oracle_gain']:.1f} points, "
+    f"or {100 * abandoned['oracle_gain'].max():.1f} for the model that gains most. A response is far more likely to have abandoned the control. "
+    "That comparison favours the control on hard questions, where the model hardly ever reaches the right answer. On the questions where more responses end on the right answer than on the control, "
+    f"the two figures are {mean['solved_gold']:.0%} and {mean['solved_control']:.0%}, a difference of {format_percentage(mean, 'solved_excess')} points. "
+    "Intervals are 95%, over 90 questions, and answers are compared as strings."
+)
+
+# %% [markdown]
+# So for these models, changing one's mind mostly means leaving a wrong answer. An answer that the model held for under 500 tokens can escape this test, and so can one that it wrote down but would not have given when forced.
+#
+# ## One frontier for tokens and time
+#
+# A budget is one *policy* for spending tokens on a question. Here are others, each of which we can replay on the stored responses.
+#
+# Early exit
+# : Force an answer every 500 tokens, and stop the response once several in a row agree.
+#
+# Majority
+# : Sample several responses at once, and take a {term}`majority vote`.
+#
+# Adaptive consistency
+# : Sample them one at a time, until one answer is clearly ahead {cite:p}`aggarwal2023`.
+#
+# Shortest-first
+# : Start several at once, let the first three to finish vote, and cancel the rest {cite:p}`hassid2025`.
+#
+# Our parallel vote
+# : Start 12 at once, and count the answers as they arrive. Cancel the rest when one answer leads by 2, or when 7 have answered.
+#
+# Our online vote
+# : The serial rule of {doc}`the voting chapter <13_voting>`.
+#
+# A policy has two costs. The *tokens* are all that it generates, in cancelled responses too, and they set the bill. The *latency* is the number of tokens that must be generated one after another, and it sets the wait. A majority
+# waits for its longest response, while a serial rule waits for the sum of its responses. A policy is on the *frontier* if every cheaper one is less accurate.
+
+# %% tags=["remove-input"]
+design = result.samples.filter(kind="design_policy")
+means = design.filter(pl.col("model").is_null())
+family_labels = {
+    "budget": "Budget",
+    "early exit": "Early exit",
+    "majority": "Majority",
+    "adaptive consistency": "Adaptive consistency",
+    "shortest-3": "Shortest-first",
+    "online": "Our online vote",
+    "parallel": "Our parallel vote",
+}
+fig, axes = create_figure(2, height=4, sharey=True)
+for ax, cost in zip(axes, ("token_fraction", "latency_fraction"), strict=True):
+    plot_reference_line(ax, policies.select_policy(means, policies.BASELINE)["accuracy"][0], "Majority of 64")
+    for family, style in assign_series_styles(family_labels).items():
+        rows = means.filter(pl.col("accuracy") > 0.2, family=family)
+        size = 8 if rows.height == 1 else 3.5
+        ax.plot(
+            100 * rows[cost], rows["accuracy"], label=family_labels[family], markersize=size, lw=1, **style
+        )
+set_log_ticks(axes[0], [1, 3, 10, 30, 100])
+set_log_ticks(axes[1], [30, 100, 300, 1000])
+axes[0].set(xlabel="Tokens (% of a majority of 64)", ylabel="Accuracy")
+axes[1].set(xlabel="Latency (% of a majority of 64)")
+axes[1].legend(frameon=False, loc="lower right")
+display_figure(
+    fig,
+    caption="Accuracy against tokens (left) and against latency (right), as means over four sizes of Qwen3 on 90 questions. Along a line, the budget, the number of agreeing answers or the number of responses grows. "
+    "Budgets and early exit trade accuracy for tokens along nearly the same curve. Votes that favour short responses come close to a majority of 64 on about a seventh of its tokens, "
+    f"and only the parallel ones are also faster. A forced answer is charged {PROBE_TOKENS} tokens, and votes are averaged over 400 random orders. "
+    f"Both of our rules were tuned on these models, which flatters them. {result.origin}",
+    alt="Two panels of accuracy against cost for seven kinds of policy. The parallel vote is near the top left of both, and the serial votes are far to the right in latency.",
+)
+
+# %% [markdown]
+# ## Does the parallel vote hold on other models?
+#
+# We chose the rule's three constants on the responses above, so its place in that figure proves little. We then fixed the rule, and scored it once on BoInf's eleven models, whose AIME responses no vote had been tuned on. The models
+# are new, but AIME 24 and 25 are two of the same three contests.
+#
+# Our target was to come within 0.5 points of a majority of 64, on at most 15% of its tokens and 45% of its latency. For comparison, the table has shortest-first voting with one, three or five voters, each with the number of
+# responses that brings its tokens nearest to ours.
+
+# %% tags=["remove-input"]
+held_out = result.samples.filter(kind="held_out_policy")
+compared = {
+    "Our parallel vote": policies.PARALLEL_VOTE,
+    **{
+        f"{name.capitalize()} of {size}": (name, size)
+        for name, size in policies.find_equal_cost_policies(held_out)
+    },
+    "Majority of 9": ("majority", 9),
+    "Our online vote": ("online", 15),
+    "Adaptive consistency, up to 32": ("adaptive consistency", 32),
+}
+scores = {}
+for label, policy in compared.items():
+    rows = policies.select_policy(held_out, policy)
+    scores[label] = (
+        rows.row(by_predicate=pl.col("model").is_null(), named=True),
+        rows.drop_nulls("model").sort("gain").row(0, named=True),
+    )
+display_table(
+    {
+        "Policy": label,
+        "Points over a majority of 64": format_percentage(mean, "gain", "+"),
+        "On its worst model": f"{100 * worst['gain']:+.1f}",
+        "Tokens": f"{mean['token_fraction']:.1%}",
+        "Latency": f"{mean['latency_fraction']:.0%}",
+    }
+    for label, (mean, worst) in scores.items()
+)
+mean, worst = scores["Our parallel vote"]
+by_model = policies.select_policy(held_out, policies.PARALLEL_VOTE).drop_nulls("model")
+tuned = policies.select_policy(means, policies.PARALLEL_VOTE).row(0, named=True)
+missed = policies.list_missed_targets(mean)
+display_markdown(
+    (
+        f"**The parallel vote misses the target for {' and '.join(missed)}.**"
+        if missed
+        else "**The parallel vote meets the target.**"
+    )
+    + f" Its gain is {100 * mean['gain']:+.1f} points here, against {format_percentage(tuned, 'gain', '+')} where it was tuned. "
+    f"It is within a point of the majority for {(by_model['gain'] >= -0.01).sum()} of the {by_model.height} models, and loses most on {worst['model']}. "
+    f"On single models its tokens reach {by_model['token_fraction'].max():.1%} and its latency {by_model['latency_fraction'].max():.0%}. "
+    "Intervals are 95%, over 60 questions."
+)
+
+# %% [markdown]
+# Why does it fail on some models? On a few questions, their quickest responses all give the same wrong answer, and only the slower ones get it right. A vote that stops at the first agreement never hears those. So replay a policy on
+# your own model's responses before you use it: {doc}`the manual <../book/manual/deploy>` shows how to get this frontier from a log, and the code that runs the policy.
+#
 # ## The verdicts
 #
-# Accuracy is highest at the largest budgets, at the edge of what was tried. There is no peak whose position we could compare between models or questions, so each {term}`verdict` is inconclusive. In its place we report the budget
+# Back to the paper's claims. Accuracy is highest at the largest budgets, at the edge of what was tried. There is no peak whose position we could compare between models or questions, so each {term}`verdict` is inconclusive. In its place we report the budget
 # at which a curve reaches 90% of its best accuracy.
 
 # %% tags=["remove-input"]
@@ -134,6 +301,8 @@ summaries.display_findings(result.findings())
 # - A reasoning model's long responses are more often wrong, but a difficult attempt can cause both the length and the error.
 # - Only an assigned budget shows what a limit would do. Here, less thinking does not give more accuracy.
 # - Use a budget to save tokens, and choose it from measured accuracy at each budget.
+# - These models seldom abandon a right answer, so even a perfect rule for stopping gains little accuracy.
+# - Cancelling a vote's slow responses saves both tokens and time, but loses accuracy on a model whose quick responses share a mistake.
 #
 # ## Exercises
 #

@@ -10,7 +10,8 @@ def fetch(
     name: Annotated[
         str,
         Argument(
-            help="renze-guven (92 MB), grpo-logs, autotts, autotts-unlimited or boinf.", show_default=False
+            help="renze-guven (92 MB), grpo-logs, autotts, autotts-unlimited, autotts-probes or boinf.",
+            show_default=False,
         ),
     ],
     origin: Annotated[

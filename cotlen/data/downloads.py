@@ -105,6 +105,7 @@ SOURCES = {
     ),
     "autotts": _AUTOTTS,
     "autotts-unlimited": replace(_AUTOTTS, convert=reasoning_sources.convert_unlimited_answers),
+    "autotts-probes": replace(_AUTOTTS, convert=reasoning_sources.convert_probes),
     "boinf": Source(
         "jkomiyama/BoInf-code-publish",
         "fbcb0970b0e235e9e5d8d7f5f1a6c81fe96d259c",

@@ -13,6 +13,7 @@ AUTOTTS_PATHS = tuple(
     for dataset in ("aime24", "aime25", "hmmt25")
 )
 BUDGETS = (1000, 2000, 4000, 8000, 12000, 16000, 24000, 32000, math.inf)
+PROBE_INTERVAL = 500  # the tokens between AutoTTS's forced answers
 
 _MATH500_MODELS = (
     *("EXAONE-Deep-32B", "MetaStone-S1-32B", "NVIDIA-Nemotron-Nano-9B-v2", "Phi-4-reasoning"),
@@ -64,6 +65,17 @@ def convert_forced_answers(files: dict[str, bytes]) -> pl.DataFrame:
 def convert_unlimited_answers(files: dict[str, bytes]) -> pl.DataFrame:
     """Return the rows of `convert_forced_answers` that have no budget."""
     return convert_forced_answers(files).filter(pl.col("budget").is_infinite()).drop("budget", "forced")
+
+
+def convert_probes(files: dict[str, bytes]) -> pl.DataFrame:
+    """Return the rows of `convert_unlimited_answers`, with the list `probes` of each trace's forced answers."""
+    probes = [
+        [None if answer == "ERR" else answer for answer in branch[0]]
+        for content in files.values()
+        for question in json.loads(content)
+        for branch in question["each_branch"]
+    ]
+    return convert_unlimited_answers(files).with_columns(probes=pl.Series(probes, dtype=pl.List(pl.String)))
 
 
 def convert_final_answers(files: dict[str, bytes]) -> pl.DataFrame:

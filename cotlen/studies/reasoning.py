@@ -11,7 +11,11 @@ from cotlen.stats.estimates import Estimate, Floats, estimate_mean
 from cotlen.stats.verdicts import Evidence, Finding, evaluate_claim
 from cotlen.studies.base import ACCURACY_GAIN, BEST_LENGTH_RATIO, Study, StudyResult
 from cotlen.studies.profiles import Profile
-from cotlen.studies.reasoning_tables import aggregate_final_answers, aggregate_forced_answers
+from cotlen.studies.reasoning_tables import (
+    aggregate_final_answers,
+    aggregate_forced_answers,
+    aggregate_probes,
+)
 
 QWEN3_MODELS = ("Qwen3-0.6B", "Qwen3-1.7B", "Qwen3-4B", "Qwen3-8B")
 DESIGN_DATASETS = ("aime24",)  # on which the online vote's constants were chosen
@@ -27,6 +31,7 @@ _CREDIT = (
 def build_jobs(profile: Profile) -> list[DownloadJob]:
     return [
         DownloadJob("autotts", aggregate_forced_answers, _CREDIT),
+        DownloadJob("autotts-probes", aggregate_probes, _CREDIT),
         DownloadJob("boinf", aggregate_final_answers, _CREDIT),
     ]
 

@@ -9,6 +9,8 @@ from cotlen.analysis.summary import summarize_model
 from cotlen.data.samples import QUESTION, read_samples
 from cotlen.stats.estimates import Estimate
 from cotlen.stats.schema import EstimateSummary
+from cotlen.studies.reasoning_policies import compare_with_baseline, score_votes
+from cotlen.studies.reasoning_probes import estimate_abandoned_answers, score_early_exits
 from cotlen.vote import compare_votes, evaluate_online_vote
 
 
@@ -61,11 +63,27 @@ def aggregate_forced_answers(path: Path) -> pl.DataFrame:
     return pl.concat(tables, how="diagonal_relaxed")
 
 
+def aggregate_probes(path: Path) -> pl.DataFrame:
+    """Aggregate the downloaded AutoTTS probes at `path`: every policy, and the abandoned answers."""
+    traces = pl.read_parquet(path)
+    vote_scores = score_votes(read_samples(traces.drop("probes")).table)
+    traces = traces.with_columns(question=pl.col("question_id").cast(pl.String))
+    scores = pl.concat([vote_scores, score_early_exits(traces)], how="diagonal_relaxed")
+    tables = [
+        compare_with_baseline(scores).with_columns(kind=pl.lit("design_policy")),
+        estimate_abandoned_answers(traces).with_columns(kind=pl.lit("abandoned")),
+    ]
+    return pl.concat(tables, how="diagonal_relaxed")
+
+
 def aggregate_final_answers(path: Path) -> pl.DataFrame:
-    """Aggregate the downloaded BoInf file at `path`: hard caps on AIME, and the online vote on MATH500."""
+    """Aggregate the downloaded BoInf file at `path`: hard caps and votes on AIME, and the online vote on MATH500."""
     samples = read_samples(path).table
     is_math500 = pl.col("dataset") == "math500"
-    online = evaluate_online_vote(samples.filter(is_math500)).with_columns(kind=pl.lit("online"))
-    return pl.concat(
-        [_tabulate_budgets(samples.filter(~is_math500), "hard_cap"), online], how="diagonal_relaxed"
-    )
+    aime = samples.filter(~is_math500)
+    tables = [
+        _tabulate_budgets(aime, "hard_cap"),
+        compare_with_baseline(score_votes(aime)).with_columns(kind=pl.lit("held_out_policy")),
+        evaluate_online_vote(samples.filter(is_math500)).with_columns(kind=pl.lit("online")),
+    ]
+    return pl.concat(tables, how="diagonal_relaxed")

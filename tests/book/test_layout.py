@@ -106,7 +106,7 @@ def test_a_chapter_fits_and_labels_its_solutions(site, page, chapter):
 
 def test_the_series_of_a_figure_are_readable_by_the_style_check(site, page):
     open_on_phone(page, site / "notebooks" / "15_reasoning_models.html")
-    (series,) = page.locator("figure.cotlen img").evaluate_all(READ_SERIES)
+    series = page.locator("figure.cotlen img").evaluate_all(READ_SERIES)[0]
     assert (len(series), len({line["color"] for line in series})) == (8, 4)
 
 
