@@ -119,12 +119,11 @@ display_table(
         "Accuracy with no cap": f"{row['value']:.2f} [{row['low']:.2f}, {row['high']:.2f}]",
         "Mean tokens": f"{row['tokens']:,.0f}",
         "Recommended budget": row["recommended"],
-        "Tokens saved": f"{row['tokens_saved']:.0%}",
     }
     for row in unlimited.iter_rows(named=True)
 )
 display_markdown(
-    f"The largest saving is {unlimited['tokens_saved'].max():.0%}. A recommendation of “no cap” means that so few questions cannot show any lower budget to be safe. "
+    f"The rule confirms a saving for {(unlimited['tokens_saved'] > 0).sum()} of the {unlimited.height} rows. A recommendation of “no cap” means that so few questions cannot show any lower budget to be safe. "
     "Each source also had a token limit of its own. Token counts are as published, and the two sources differ widely on Qwen3-4B's."
 )
 
@@ -219,9 +218,9 @@ display_figure(
     fig,
     caption="Accuracy against tokens (left) and against latency (right), as means over four sizes of Qwen3 on 90 questions. Along a line, the budget, the number of agreeing answers or the number of responses grows. "
     "Budgets and early exit trade accuracy for tokens along nearly the same curve. Votes that favour short responses come close to a majority of 64 on about a seventh of its tokens, "
-    f"and only the parallel ones are also faster. A forced answer is charged {PROBE_TOKENS} tokens, and votes are averaged over 400 random orders. "
+    f"and only the parallel ones are also faster. A forced answer is charged {PROBE_TOKENS} tokens, and votes are averaged over 400 random orders. Policies below 0.2 are not shown. "
     f"Both of our rules were tuned on these models, which flatters them. {result.origin}",
-    alt="Two panels of accuracy against cost for seven kinds of policy. The parallel vote is near the top left of both, and the serial votes are far to the right in latency.",
+    alt="Two panels of accuracy against cost for seven kinds of policy. The parallel vote is near the top of both at a low cost, and the serial votes are far to the right in latency.",
 )
 
 # %% [markdown]
@@ -279,7 +278,9 @@ display_markdown(
 )
 
 # %% [markdown]
-# Why does it fail on some models? On a few questions, their quickest responses all give the same wrong answer, and only the slower ones get it right. A vote that stops at the first agreement never hears those. So replay a policy on
+# At equal tokens, it is about as accurate as a plain majority or as shortest-first voting with five voters, and faster than both. Adaptive consistency keeps more accuracy, for more tokens and a far longer wait.
+#
+# Why does ours lose on some models? On a few questions, their quickest responses all give the same wrong answer, and only the slower ones get it right. A vote that stops at the first agreement never hears those. So replay a policy on
 # your own model's responses before you use it: {doc}`the manual <../book/manual/deploy>` shows how to get this frontier from a log, and the code that runs the policy.
 #
 # ## The verdicts

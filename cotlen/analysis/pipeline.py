@@ -1,7 +1,6 @@
 """`cotlen.analyze`: from samples to a verdict on length and a recommended vote."""
 
 import math
-from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
@@ -14,7 +13,7 @@ from cotlen.analysis.frontier.code import build_recommended_code
 from cotlen.analysis.frontier.summary import compute_frontier, validate_limits
 from cotlen.analysis.grades import resolve_regrade
 from cotlen.analysis.groups import resolve_group_column, summarize_groups
-from cotlen.analysis.provenance import compute_provenance, list_source_files
+from cotlen.analysis.provenance import compute_provenance
 from cotlen.analysis.result import Analysis
 from cotlen.analysis.schema import GroupedResults, ModelResult
 from cotlen.analysis.verdict import decide_verdict
@@ -64,7 +63,6 @@ def analyze(
     require(bin_width is None or 0 < bin_width < math.inf, f"the bin width must be positive, not {bin_width}")
     require(isinstance(seed, int) and seed >= 0, f"the seed must be a whole number from 0, not {seed!r}")
     validate_limits(max_cost, max_latency)
-    source = list(source) if isinstance(source, Iterator) else source
     samples = read_samples(source, **reader_options)
     model_count = samples.table["model"].n_unique()
     require(
@@ -123,7 +121,10 @@ def analyze(
     unpaired = comparison["unpaired"] if comparison else []
     frontier = compute_frontier(graded_tables, models, unpaired, max_cost, max_latency, seed)
     provenance = compute_provenance(
-        [*list_source_files(source), *map(reader_options.get, ("gold_file", "tokenizer"))]
+        [
+            *(mapping.file for mapping in samples.mappings),
+            *map(reader_options.get, ("gold_file", "tokenizer")),
+        ]
     )
     notes = list(samples.notes)
     if randomized and not all(model["causal"] for model in models):

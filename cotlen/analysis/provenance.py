@@ -4,10 +4,7 @@ from collections.abc import Iterable
 from hashlib import file_digest
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, TypedDict
-
-from cotlen.data.readers.files import find_files
-from cotlen.data.readers.formats import is_auxiliary
+from typing import TypedDict
 
 
 class InputFile(TypedDict):
@@ -18,12 +15,6 @@ class InputFile(TypedDict):
 class Provenance(TypedDict):
     version: str  # of cotlen
     inputs: list[InputFile]  # empty for a DataFrame or a list of records
-
-
-def list_source_files(source: Any) -> list[Path]:
-    """Return the files of samples in `source`, an argument of `read_samples`."""
-    items = source if isinstance(source, list | tuple | set) else [source]
-    return find_files(items, [], is_auxiliary) if all(isinstance(item, str | Path) for item in items) else []
 
 
 def compute_provenance(paths: Iterable[str | Path | None]) -> Provenance:
