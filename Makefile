@@ -1,16 +1,18 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: book test test-slow test-verl resolve-environment install
+.PHONY: book lint test test-slow test-verl resolve-environment install
 
 book: install  ## With PROFILE=smoke, laptop, gpu or paper, every study is computed and none is read from a table.
 	$(BIN)/cotlen book $(if $(PROFILE),--profile $(PROFILE))
 
-test: install
+lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/lint-imports
 	$(BIN)/mypy
+
+test: lint
 	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n 2 -m "not slow"
 
 test-slow: install  ## Some of these need chromium, bubblewrap or Slurm, and skip without.

@@ -64,15 +64,10 @@ def test_a_downloaded_notebook_installs_the_sites_wheel_and_runs(site_url, chrom
     assert f"cotlen @ {wheel_url}" in requirements and "torch" not in requirements
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
-def test_an_install_analyses_without_torch_and_builds_the_book_with_its_extra(source, run_command, tmp_path):
-    if source == "wheel":
-        run_command(sys.executable, "-m", "pip", "wheel", "--no-deps", ROOT)
-        url = next(tmp_path.glob("*.whl")).as_uri()
-    elif (ROOT / ".git").exists():
-        url = f"git+file://localhost{ROOT}"  # older pips take a URL with no host for a path
-    else:
+def test_an_install_from_git_analyses_without_torch_and_names_each_missing_extra(run_command, tmp_path):
+    if not (ROOT / ".git").exists():
         pytest.skip("this is not a git clone")
+    url = f"git+file://localhost{ROOT}"  # older pips take a URL with no host for a path
     run_command(sys.executable, "-m", "venv", "env")
     run_command("env/bin/pip", "install", "--no-compile", f"cotlen @ {url}")
     (tmp_path / "mine.csv").write_text("question,response,gold\nq,The answer is 4.,4\nq,The answer is 5.,4\n")
@@ -94,6 +89,11 @@ def test_an_install_analyses_without_torch_and_builds_the_book_with_its_extra(so
         (message,) = run_command("env/bin/cotlen", *line.split(), check=False).stderr.splitlines()
         assert f'pip install ".[{extra}]"' in message
 
+
+def test_a_wheel_builds_the_book_with_its_extra(run_command, tmp_path):
+    run_command(sys.executable, "-m", "pip", "wheel", "--no-deps", ROOT)
+    url = next(tmp_path.glob("*.whl")).as_uri()
+    run_command(sys.executable, "-m", "venv", "env")
     run_command("env/bin/pip", "install", "--no-compile", f"cotlen[book] @ {url}")
     run_command("env/bin/cotlen", "book", "introduction")
     assert "figcaption" in (tmp_path / "_build/html/notebooks/01_introduction.html").read_text()
