@@ -16,9 +16,10 @@ _TAG_NAME = r"(?:\w{1,12}[:_])?(?:think|thinking|thoughts?|reason(?:ing)?|analys
 _ANGLE_MARKER = re.compile(
     rf"<(?:(?P<opening>{_TAG_NAME}>|\|(?:(?:begin|start)_(?:of_)?th(?:ought|inking|ink)|think|inner_prefix)\|>"
     r"|\|channel\|>(?:analysis|commentary)(?:<\|message\|>)?|\|channel>(?:thought)?|\|im_start\|>think\b"
-    r"|unused94>(?:thought)?)"
+    r"|unused94>(?:thought)?|\|open\|>think<\|sep\|>)"
     rf"|/{_TAG_NAME}>|\|(?:end_(?:of_)?th(?:ought|inking|ink)|/think|inner_suffix|content)\|>"
-    r"|\|channel\|>final(?:[^\n]{0,40}?<\|message\|>)?|channel\|>|\|im_start\|>answer\b|unused95>)",
+    r"|\|channel\|>final(?:[^\n]{0,40}?<\|message\|>)?|channel\|>|\|im_start\|>answer\b|unused95>"
+    r"|\|close\|>think<\|sep\|>)",
     re.IGNORECASE,
 )
 _SQUARE_MARKER = re.compile(r"\[(?:(?P<opening>THINK|unused16)|/THINK|unused17|BEGIN FINAL RESPONSE)\]")

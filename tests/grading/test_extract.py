@@ -9,7 +9,6 @@ import pytest
 import cotlen
 from cotlen.errors import CotlenError
 from cotlen.grading import extract
-from cotlen.grading.thinking import find_markers
 
 FAULTS = [
     json.loads(line)
@@ -20,8 +19,6 @@ FAULTS = [
 
 @pytest.mark.parametrize("case", FAULTS, ids=lambda case: case["kind_of_fault"])
 def test_labelled_faults(case):
-    if "<|open|>" in case["response"] and not find_markers(case["response"]):
-        pytest.skip("thinking.py has no markers for Kimi K3")
     assert cotlen.grade(case["response"], case["gold"], kind=case["kind"]) is case["correct"]
 
 

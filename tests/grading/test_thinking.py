@@ -20,6 +20,7 @@ MARKERS = [
     ("<unused94>thought", "<unused95>"),
     ("<|think|>", "<|end|><|begin|>assistant<|content|>"),
     ("<|channel|>analysis<|message|>", "<|end|><|start|>assistant<|channel|>final<|message|>"),
+    ("<|open|>think<|sep|>", "<|close|>think<|sep|>"),
     ("analysis", "assistantfinal"),
 ]
 
