@@ -10,6 +10,7 @@ from cotlen.bench.cases import BenchmarkConfig
 from cotlen.bench.timing import BenchmarkResult
 from cotlen.errors import require
 from cotlen.jobs.scheduler import SINGLE_THREAD_ENVIRONMENT, WORKER_ENVIRONMENT
+from cotlen.sampling.machinery import SPIN_LIMITS
 from cotlen.utils.progress import show_progress
 
 BENCHMARKS = (
@@ -24,21 +25,24 @@ BENCHMARKS = (
     "theory",
     "analysis",
 )
+OPTIONAL_BENCHMARKS = ("precision",)  # it downloads a dataset, so it runs only when named
 
 
 def run_benchmarks(names: Sequence[str], config: BenchmarkConfig) -> list[BenchmarkResult]:
     """Return the results of the benchmarks in `names`, or of all if it is empty."""
+    choices = BENCHMARKS + OPTIONAL_BENCHMARKS
     for name in names:
-        require(name in BENCHMARKS, f"unknown benchmark {name!r}; choose from {', '.join(BENCHMARKS)}")
+        require(name in choices, f"unknown benchmark {name!r}; choose from {', '.join(choices)}")
     require(config.repeats >= 1, f"repeats must be 1 or more, got {config.repeats}")
     results = []
     names = names or BENCHMARKS
     with TemporaryDirectory() as home, show_progress("Benchmarks") as report_progress:
         for completed_count, name in enumerate(names, 1):
+            uses_all_cores = name in ("analysis", "precision") or (name == "sampling" and config.gguf)
             env = (
                 WORKER_ENVIRONMENT
                 | {"COTLEN_HOME": home}
-                | ({} if name == "analysis" else SINGLE_THREAD_ENVIRONMENT)
+                | (SPIN_LIMITS if uses_all_cores else SINGLE_THREAD_ENVIRONMENT)
             )
             with ProcessPoolExecutor(1, env=env) as pool:
                 results += pool.submit(_run_named_benchmark, name, config).result()

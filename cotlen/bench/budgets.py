@@ -5,33 +5,30 @@ from dataclasses import replace
 from time import process_time
 
 from cotlen.bench.cases import BenchmarkConfig
-from cotlen.bench.sampling import MODEL
+from cotlen.bench.sampling import plan_benchmark_requests
 from cotlen.bench.sizes import SEED
 from cotlen.bench.timing import BenchmarkResult, compare_rates
 from cotlen.sampling import Decoding, Sampling
 from cotlen.sampling.engines.local import LocalEngine
-from cotlen.sampling.engines.protocol import Completion, Engine, Failure
-from cotlen.sampling.plan import plan_requests
-from cotlen.sampling.questions import load_questions
-from cotlen.sampling.sampler import generate_responses
+from cotlen.sampling.engines.protocol import Completion, Failure, TokenEngine
+from cotlen.sampling.forcing.generator import TokenGenerator
 
 BUDGET_COUNT = 8
 Responses = dict[tuple[int, int], Completion]  # by request index and budget
 
 
-def sample_sweep(engine: Engine, sampling: Sampling) -> Responses:
-    questions = load_questions(sampling.dataset, None, sampling.seed, sampling.questions)
-    requests = [item.request for item in plan_requests(sampling, questions)]
+def sample_sweep(engine: TokenEngine, sampling: Sampling) -> Responses:
+    requests = plan_benchmark_requests(sampling)
     return {
         (index, response.budget): response.completion
-        for index, outcome in generate_responses(engine, requests, sampling)
+        for index, outcome in TokenGenerator(engine, sampling).generate_responses(requests)
         if not isinstance(outcome, Failure)
         for response in outcome
         if response.budget
     }
 
 
-def sample_budgets_separately(engine: Engine, sampling: Sampling) -> Responses:
+def sample_budgets_separately(engine: TokenEngine, sampling: Sampling) -> Responses:
     """Each run stops at its own budget, and reuses its KV cache for the answer as the sweep does."""
     responses: Responses = {}
     for budget in sampling.budgets:
@@ -42,11 +39,11 @@ def sample_budgets_separately(engine: Engine, sampling: Sampling) -> Responses:
 
 def run_benchmark(config: BenchmarkConfig) -> list[BenchmarkResult]:
     """The budgets are evenly spaced. The ratio is bounded by their sum over their maximum, apart from the prompt."""
-    engine = LocalEngine.load(MODEL)
+    engine = LocalEngine.load(config.model)
     spacing = 1 if config.quick else 12
     budgets = tuple(spacing * i for i in range(1, BUDGET_COUNT + 1))
     sampling = Sampling(
-        MODEL,
+        config.model,
         "triangle-4",
         questions=1,
         samples=1 if config.quick else 4,
@@ -56,7 +53,7 @@ def run_benchmark(config: BenchmarkConfig) -> list[BenchmarkResult]:
         answer_tokens=1 if config.quick else 8,
     )
 
-    def measure_rate(sample_responses: Callable[[Engine, Sampling], Responses]) -> float:
+    def measure_rate(sample_responses: Callable[[TokenEngine, Sampling], Responses]) -> float:
         start = process_time()
         return len(sample_responses(engine, sampling)) / (process_time() - start)
 

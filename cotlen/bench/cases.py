@@ -23,6 +23,9 @@ class BenchmarkConfig:
     repeats: int = 3
     scales: tuple[int, ...] = (1, 10)
     interfaces: tuple[str, ...] = ("function", "command", "notebook")
+    model: str = "HuggingFaceTB/SmolLM2-135M-Instruct"  # the LLM of `sampling`, `budgets` and `precision`
+    gguf: Path | None = None  # that model for llama.cpp, which then is the baseline of `sampling`
+    file: Path | None = None  # a local copy of MATH500
 
 
 @dataclass(frozen=True)

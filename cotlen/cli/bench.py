@@ -1,5 +1,6 @@
 """`cotlen bench`: the benchmarks."""
 
+from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
@@ -12,7 +13,8 @@ def bench(
     parts: Annotated[
         list[str] | None,
         Argument(
-            help="data, training, evaluation, rl, sampling, budgets, learning, recipe, theory or analysis."
+            help="data, training, evaluation, rl, sampling, budgets, precision, learning, recipe, theory "
+            "or analysis."
         ),
     ] = None,
     quick: Annotated[
@@ -24,6 +26,13 @@ def bench(
     repeats: Annotated[int, Option(help="Repetitions of each measurement.")] = get_lazy_default(
         "cotlen.bench:BenchmarkConfig", "repeats"
     ),
+    model: Annotated[str, Option(help="The LLM of sampling, budgets and precision.")] = get_lazy_default(
+        "cotlen.bench:BenchmarkConfig", "model"
+    ),
+    gguf: Annotated[
+        Path | None, Option(help="That model in Q8_0. Sampling is then timed against llama-batched-bench.")
+    ] = None,
+    file: Annotated[Path | None, Option(help="A local copy of MATH500, for precision.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Time cotlen against plain baselines. All benchmarks take about 65 minutes."""
@@ -33,6 +42,7 @@ def bench(
     from cotlen.utils.serialization import serialize
 
     config = BenchmarkConfig(quick, 1, (1,)) if quick else BenchmarkConfig(repeats=repeats)
+    config = replace(config, model=model, gguf=gguf, file=file)
     if functions:
         config = replace(config, scales=(1,), interfaces=("function",))
     rows = run_benchmarks(parts or [], config)

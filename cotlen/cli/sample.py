@@ -80,6 +80,19 @@ def sample(
             help="A further field of each request, as NAME=VALUE with a JSON value or a word. Repeatable."
         ),
     ] = None,
+    native_budgets: Annotated[
+        bool,
+        Option("--native-budgets", help="Let the server apply --budgets itself, as vLLM and llama.cpp can."),
+    ] = False,
+    end_of_thinking: Annotated[
+        str | None, Option(help="The text that ends the thinking, if the chat template does not show it.")
+    ] = None,
+    forced_steps: Annotated[
+        str | None, Option(help="Step counts to force on every question, such as 1,2,4,8.")
+    ] = None,
+    step_tokens: Annotated[int, Option(help="The token limit of a forced step.")] = _get_sampling_default(
+        "step_tokens"
+    ),
     seed: Annotated[int, Option(help="The random seed.")] = _get_sampling_default("seed"),
     engine: Annotated[
         Literal["transformers", "vllm", "server"] | None,
@@ -92,9 +105,19 @@ def sample(
     tensor_parallel: Annotated[
         int, Option(help="The number of GPUs for tensor parallelism in vLLM.")
     ] = get_lazy_default("cotlen.sampling:Machinery", "tensor_parallel"),
+    precision: Annotated[
+        Literal["float32", "bfloat16", "int8"] | None,
+        Option(
+            help="For transformers. int8 is the fastest on a CPU. Default: bfloat16 if native, else float32."
+        ),
+    ] = None,
+    tokenizer: Annotated[
+        str | None, Option(help="For forcing on a server: its model's Hugging Face id or directory.")
+    ] = None,
 ) -> None:
     """Sample a model by the paper's protocol, for `cotlen analyze`. A rerun adds only the missing responses."""
     from cotlen import sampling
+    from cotlen.sampling.meter import TokenMeter
     from cotlen.sampling.output import prepare_default_output
     from cotlen.sampling.plan import read_examples
     from cotlen.utils.progress import show_progress
@@ -117,13 +140,18 @@ def sample(
         waits=waits,
         reasoning_efforts=() if reasoning_effort is None else tuple(reasoning_effort.split(",")),
         request_fields=_parse_request_fields(request_field or []),
+        native_budgets=native_budgets,
+        end_of_thinking=end_of_thinking,
+        forced_steps=() if forced_steps is None else parse_integers(forced_steps, "--forced-steps"),
+        step_tokens=step_tokens,
     )
     out = out or prepare_default_output(model, dataset)
-    with show_progress("Sampling") as on_progress:
-        added_count = sampling.sample(
-            settings, out, sampling.Machinery(engine, server, batch, tensor_parallel), on_progress
-        )
-    typer.echo(f"Added {added_count:,} responses. `cotlen analyze` reads this file:", err=True)
+    machinery = sampling.Machinery(engine, server, batch, tensor_parallel, precision, tokenizer)
+    meter = TokenMeter()
+    with show_progress(meter) as on_progress:
+        added_count = sampling.sample(settings, out, machinery, on_progress, meter.add_tokens)
+    speed = f" ({meter})" if meter.token_count else ""
+    typer.echo(f"Added {added_count:,} responses{speed}. `cotlen analyze` reads this file:", err=True)
     typer.echo(out)
 
 

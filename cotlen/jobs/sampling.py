@@ -89,14 +89,14 @@ class SampleJob(Job):
         )
 
     def read_record(self) -> dict[str, Any]:
-        return {"settings": serialize(self.sampling), "engine": self.machinery.kind} | self._read_provenance()
+        return {"settings": serialize(self.sampling)} | self.machinery.identity | self._read_provenance()
 
     def _compute_run_key(self) -> str:
         sampling = self.sampling
         source = [sampling.dataset, sampling.file, sampling.questions, sampling.samples]
         if (question_file := Path(sampling.file or sampling.dataset)).is_file():
             source.append(sha256(question_file.read_bytes()).hexdigest())
-        return compute_digest([sampling.identity, source, self.machinery.kind])
+        return compute_digest([sampling.identity, source, *self.machinery.identity.values()])
 
     def _add_responses(self, table: pl.DataFrame) -> pl.DataFrame:
         """Add each response's text as `chain`. A benchmark's responses are left out, since they quote it."""

@@ -14,8 +14,10 @@ from cotlen.errors import require
 from cotlen.rl.policy import Rollouts, Scores, build_scores
 from cotlen.rl.settings import LlmRun
 from cotlen.rl.shaping import Response, build_reward_function
-from cotlen.sampling.engines.local import LocalEngine, load_model
-from cotlen.sampling.engines.protocol import Decoding, Request
+from cotlen.sampling.chat import ChatTokenizer, load_tokenizer
+from cotlen.sampling.engines.loading import load_model
+from cotlen.sampling.engines.local import LocalEngine
+from cotlen.sampling.engines.protocol import Decoding, Prefix, Request
 from cotlen.sampling.questions import load_questions
 
 
@@ -31,7 +33,8 @@ class LlmPolicy:
         self.run = run
         self.max_tokens = run.max_tokens
         self.compute_reward = build_reward_function(run.tuning.reward, run.max_tokens)
-        self.engine = LocalEngine(*load_model(run.model, device=run.device))
+        self.chat = ChatTokenizer(load_tokenizer(run.model))
+        self.engine = LocalEngine(load_model(run.model, run.device), self.chat.tokenizer)
         self.model = self.engine.model.requires_grad_(False)
         self.lr_multipliers: dict[str, Tensor] = {}
         self.questions = load_questions(run.dataset, None, run.seed, run.pool)
@@ -58,15 +61,15 @@ class LlmPolicy:
             weight.data.copy_(self.trainable_parameters[name].detach())
         indices = rng.choice(len(self.questions), question_count, replace=False).repeat(group_size)
         questions = [self.questions[index] for index in indices]
-        prompts = [self.engine.encode(Request([{"role": "user", "content": q.text}], 0)) for q in questions]
+        prompts = [
+            self.chat.encode_prompt(Request([{"role": "user", "content": q.text}], 0)) for q in questions
+        ]
         seeds = rng.integers(2**63, size=len(questions)).tolist()
-        outputs = dict(
-            self.engine.generate_continuations(
-                prompts, seeds, Decoding(self.run.temperature, 1.0, self.run.max_tokens)
-            )
+        decoding = Decoding(self.run.temperature, 1.0, self.run.max_tokens)
+        responses = self.engine.continue_prefixes(
+            [Prefix(prompt, seed, decoding) for prompt, seed in zip(prompts, seeds, strict=True)]
         )
-        responses = [outputs[index] for index in range(len(prompts))]
-        texts = [self.engine.decode_text(response) for response in responses]
+        texts = [self.chat.tokenizer.decode(r.text_tokens, skip_special_tokens=True) for r in responses]
         correct = [extract_last_number(text) == q.gold for text, q in zip(texts, questions, strict=True)]
         rewards = [
             self.compute_reward(Response(text, is_correct, len(response.tokens), self.max_tokens))

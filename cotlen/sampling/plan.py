@@ -10,15 +10,19 @@ from typing import Any
 
 from cotlen.data.readers.fields import format_field_list, normalize_name
 from cotlen.errors import CotlenError, require
-from cotlen.sampling.engines.in_process import TEMPLATE_FIELD
-from cotlen.sampling.engines.protocol import Decoding, Request
+from cotlen.sampling.engines.protocol import NATIVE_BUDGET_FIELDS, TEMPLATE_FIELD, Decoding, Request
 from cotlen.sampling.questions import Question, get_dataset_name, normalize_text, read_file_rows
 from cotlen.utils.serialization import neutral, serialize
 
 DEFAULT_SYSTEM_PROMPT = (
     "Work through the problem in {steps} steps. End with the final answer inside \\boxed{}."
 )
-STEPLESS_SYSTEM_PROMPT = "Work through the problem step by step. End with the final answer inside \\boxed{}."
+STEPLESS_INSTRUCTION = "Work through the problem step by step. End with the final answer inside \\boxed{}."
+FORCED_STEPS_SYSTEM_PROMPT = (
+    "Work through the problem in numbered steps. Write each step on one line, with its calculation. "
+    "End with the final answer inside \\boxed{}."
+)
+NATIVE_ANSWER_TOKENS = 1024  # the room for the final text after the largest native budget
 MAX_RESPONSES = 2_000_000
 # The request fields that cotlen sets or relies on, with the aliases that servers have for them.
 _RESERVED_FIELDS = frozenset(
@@ -94,6 +98,11 @@ class Sampling:
         waits: How many times the end of the thinking is replaced by "Wait".
         reasoning_efforts: Effort levels, such as `("low", "high")`. Each gets `samples` responses per question.
         request_fields: Further JSON fields for each request, such as `{"top_k": 20}`.
+        native_budgets: Whether the server applies `budgets` itself, as vLLM and llama.cpp can. Each budget is then
+            a request of its own, with no answer cue.
+        end_of_thinking: The text that ends the model's thinking, if its chat template does not show it.
+        forced_steps: Step counts. Each gets `samples` responses per question, of exactly that many steps.
+        step_tokens: The token limit of a forced step.
     """
 
     model: str
@@ -113,9 +122,14 @@ class Sampling:
     waits: int = neutral(0)
     reasoning_efforts: tuple[str, ...] = neutral(())
     request_fields: dict[str, Any] | None = neutral(None)
+    native_budgets: bool = neutral(False)
+    end_of_thinking: str | None = neutral(None)
+    forced_steps: tuple[int, ...] = neutral(())
+    step_tokens: int = neutral(128)
 
     def __post_init__(self) -> None:
         self._normalize_assignments()
+        self._validate_forcing()
         self._normalize_request_fields()
         require(self.samples >= 1, f"samples must be 1 or more, got {self.samples}")
         require(
@@ -127,7 +141,7 @@ class Sampling:
         require(self.steps and min(self.steps) >= 1, f"steps must be lengths of 1 or more, got {self.steps}")
         example_lengths = {example.steps for example in self.examples}
         require(
-            not example_lengths or example_lengths == set(self.steps),
+            not example_lengths or example_lengths == set(self.forced_steps or self.steps),
             f"the examples have {sorted(example_lengths)} steps, so request just those lengths with --steps",
         )
         require(
@@ -136,13 +150,16 @@ class Sampling:
         )
 
     def _normalize_assignments(self) -> None:
-        """Validate the budgets, waits and efforts, and give them a canonical form for `identity`."""
-        require(
-            all(isinstance(budget, Integral) and budget >= 1 for budget in self.budgets),
-            f"budgets must be integers of 1 or more, got {self.budgets}",
-        )
-        object.__setattr__(self, "budgets", tuple(sorted(set(map(int, self.budgets)))))
-        max_tokens = max((self.decoding.max_tokens, *self.budgets))
+        """Validate the budgets, step counts, waits and efforts, and give them a canonical form for `identity`."""
+        for name in ("budgets", "forced_steps"):
+            counts = getattr(self, name)
+            require(
+                all(isinstance(count, Integral) and count >= 1 for count in counts),
+                f"{name} must be integers of 1 or more, got {counts}",
+            )
+            object.__setattr__(self, name, tuple(sorted(set(map(int, counts)))))
+        answer_room = NATIVE_ANSWER_TOKENS if self.native_budgets else 0
+        max_tokens = max((self.decoding.max_tokens, *(budget + answer_room for budget in self.budgets)))
         object.__setattr__(self, "decoding", replace(self.decoding, max_tokens=max_tokens))
         require(self.answer_tokens >= 1, f"answer_tokens must be 1 or more, got {self.answer_tokens}")
         require(self.answer_cue.strip(), "answer_cue must not be empty")
@@ -154,6 +171,22 @@ class Sampling:
             f"reasoning_efforts must be a sequence of level names, got {self.reasoning_efforts!r}",
         )
         object.__setattr__(self, "reasoning_efforts", efforts)
+
+    def _validate_forcing(self) -> None:
+        require(self.step_tokens >= 1, f"step_tokens must be 1 or more, got {self.step_tokens}")
+        require(
+            not (self.forced_steps and (self.budgets or self.waits)),
+            "forced_steps cannot be combined with budgets or waits",
+        )
+        require(
+            not self.native_budgets or (self.budgets and not self.waits),
+            "native_budgets needs budgets, and cannot be combined with waits",
+        )
+        require(
+            self.end_of_thinking is None or (self.end_of_thinking.strip() and self.continues_prefixes),
+            "end_of_thinking must not be blank, and applies only to forced steps, waits and budgets that are not "
+            f"native; got {self.end_of_thinking!r}",
+        )
 
     def _normalize_request_fields(self) -> None:
         """Validate `request_fields`, and convert them to the JSON values that a stored row gives back."""
@@ -169,6 +202,8 @@ class Sampling:
         reserved = [name for name in (*fields, *template_arguments) if name.lower() in _RESERVED_FIELDS]
         if self.reasoning_efforts and "reasoning" in fields:  # OpenRouter's spelling of the effort
             reserved.append("reasoning")
+        if self.budgets:
+            reserved += [name for name in NATIVE_BUDGET_FIELDS if name in fields]
         require(
             not reserved, f"request_fields cannot override {', '.join(reserved)}, which cotlen sets itself"
         )
@@ -176,7 +211,7 @@ class Sampling:
 
     @property
     def continues_prefixes(self) -> bool:
-        return bool(self.budgets or self.waits)
+        return bool(self.budgets or self.waits or self.forced_steps) and not self.native_budgets
 
     @property
     def row_budgets(self) -> tuple[int | None, ...]:
@@ -186,32 +221,53 @@ class Sampling:
     @property
     def system_template(self) -> str:
         """`system`, whose default requests no step count where something else assigns the length."""
-        assigns_length = (self.continues_prefixes or self.reasoning_efforts) and not self.examples
-        return (
-            STEPLESS_SYSTEM_PROMPT if assigns_length and self.system == DEFAULT_SYSTEM_PROMPT else self.system
-        )
+        if not self._has_default_instruction:
+            return self.system
+        if self.forced_steps:
+            return FORCED_STEPS_SYSTEM_PROMPT
+        if self.budgets or self.waits:
+            return ""
+        return STEPLESS_INSTRUCTION if self.reasoning_efforts else self.system
+
+    @property
+    def prompt_template(self) -> str:
+        """`prompt`, with the default instruction if the thinking is forced.
+
+        A system prompt replaces a reasoning model's own, and SmolLM3 then leaves its thinking empty.
+        """
+        has_instruction = self._has_default_instruction and (self.budgets or self.waits)
+        return f"{self.prompt}\n\n{STEPLESS_INSTRUCTION}" if has_instruction else self.prompt
+
+    @property
+    def _has_default_instruction(self) -> bool:
+        return self.system == DEFAULT_SYSTEM_PROMPT and not self.examples
 
     @property
     def requests_length(self) -> bool:
-        return bool(self.examples) or "{steps}" in self.system_template + self.prompt
+        return bool(self.examples or self.forced_steps) or "{steps}" in self.system_template + self.prompt
 
     @property
     def identity(self) -> dict[str, Any]:
         """The settings that must be equal for all rows of a file. Unused features add none."""
+        uses_cue = bool(self.budgets or self.forced_steps) and not self.native_budgets
         optional = {
             "budgets": ",".join(map(str, self.budgets)),
-            "answer_cue": self.budgets and self.answer_cue,
-            "answer_tokens": self.budgets and self.answer_tokens,
+            "answer_cue": uses_cue and self.answer_cue,
+            "answer_tokens": uses_cue and self.answer_tokens,
             "waits": self.waits,
             "reasoning_efforts": ",".join(sorted(self.reasoning_efforts)),
             "request_fields": self.request_fields,
+            "native_budgets": self.native_budgets,
+            "end_of_thinking": self.end_of_thinking,
+            "forced_steps": ",".join(map(str, self.forced_steps)),
+            "step_tokens": self.forced_steps and self.step_tokens,
         }
         return {
             "model": self.model,
             "dataset": get_dataset_name(self.dataset),
             "steps": ",".join(map(str, self.steps)),
             "system": self.system_template,
-            "prompt": self.prompt,
+            "prompt": self.prompt_template,
             "examples": blake2b(
                 repr([astuple(example) for example in self.examples]).encode(), digest_size=4
             ).hexdigest(),
@@ -231,22 +287,27 @@ class PlannedRequest:
 
 def plan_requests(sampling: Sampling, questions: list[Question]) -> list[PlannedRequest]:
     efforts = sampling.reasoning_efforts or (None,)
-    row_count = sampling.samples * len(efforts) * len(sampling.row_budgets)
+    step_counts = sampling.forced_steps or (None,)
+    row_count = sampling.samples * len(efforts) * len(step_counts) * len(sampling.row_budgets)
     require(
         len(questions) * row_count <= MAX_RESPONSES,
         f"questions x samples must be at most {MAX_RESPONSES:,}, got {len(questions):,} x {row_count:,}",
     )
     return [
-        _plan_request(sampling, question, i, effort)
+        _plan_request(sampling, question, i, effort, forced_steps)
         for question in questions
         for i in range(sampling.samples)
         for effort in efforts
+        for forced_steps in step_counts
     ]
 
 
-def _plan_request(sampling: Sampling, question: Question, sample: int, effort: str | None) -> PlannedRequest:
-    digest = blake2b(f"{sampling.seed}/{question.id}/{sample}".encode(), digest_size=12).digest()
-    steps = sampling.steps[int.from_bytes(digest[4:]) % len(sampling.steps)]
+def _plan_request(
+    sampling: Sampling, question: Question, sample: int, effort: str | None, forced_steps: int | None
+) -> PlannedRequest:
+    key = f"{sampling.seed}/{question.id}/{sample}" + (f"/{forced_steps}" if forced_steps else "")
+    digest = blake2b(key.encode(), digest_size=12).digest()
+    steps = forced_steps or sampling.steps[int.from_bytes(digest[4:]) % len(sampling.steps)]
 
     def build_message(role: str, template: str, text: str) -> dict[str, str]:
         values = {"{steps}": str(steps), "{question}": text}
@@ -255,13 +316,17 @@ def _plan_request(sampling: Sampling, question: Question, sample: int, effort: s
             "content": re.sub(r"\{steps\}|\{question\}", lambda match: values[match[0]], template),
         }
 
-    messages = [build_message("system", sampling.system_template, question.text)] if sampling.system else []
+    system = sampling.system_template
+    messages = [build_message("system", system, question.text)] if system else []
     for example in sampling.examples:
         if example.steps == steps:
             messages.append(build_message("user", sampling.prompt, example.question))
             messages.append({"role": "assistant", "content": example.response})
-    messages.append(build_message("user", sampling.prompt, question.text))
+    messages.append(build_message("user", sampling.prompt_template, question.text))
     seed = int.from_bytes(digest[:4]) >> 1  # every server accepts a 31-bit seed
     return PlannedRequest(
-        question, sample, steps if sampling.requests_length else None, Request(messages, seed, effort)
+        question,
+        sample,
+        steps if sampling.requests_length else None,
+        Request(messages, seed, effort, forced_steps),
     )

@@ -9,8 +9,7 @@ from typing import Any, NamedTuple
 from filelock import FileLock, Timeout
 
 from cotlen.errors import CotlenError, require
-from cotlen.sampling.engines.protocol import is_finished
-from cotlen.sampling.forcing import BudgetedCompletion
+from cotlen.sampling.engines.protocol import Response, is_finished
 from cotlen.sampling.plan import PlannedRequest, Sampling
 from cotlen.utils.files import write_atomically
 from cotlen.utils.serialization import serialize
@@ -25,6 +24,7 @@ _FIELD_TYPES: dict[str, Any] = {
     "prompt": list,
     "gold": str,
     "response": str,
+    "requested_length": int | None,
     "budget": int | None,
     "reasoning_effort": str | None,
 }
@@ -85,14 +85,16 @@ class ResponseFile:
     def find_missing(self, plan: list[PlannedRequest]) -> list[PlannedRequest]:
         """Return the items of `plan` that have no finished response. The file is read, and not modified."""
         planned_items = {
-            (item.question.id, item.sample, item.request.reasoning_effort): item for item in plan
+            (item.question.id, item.sample, item.request.reasoning_effort, item.request.forced_steps): item
+            for item in plan
         }
-        finished_rows: dict[tuple[str, int, str | None], list[tuple[int, int | None]]] = {}
+        finished_rows: dict[tuple[object, ...], list[tuple[int, int | None]]] = {}
         for line_number, end_offset, has_newline, row in read_rows(self.path) if self.path.exists() else ():
             self._require_same_settings(row["settings"])
             self.end_offset = end_offset
             self.separator = b"" if has_newline else b"\n"
-            key = (row["question_id"], row["sample"], row.get("reasoning_effort"))
+            forced_steps = row.get("requested_length") if "forced_steps" in self.settings else None
+            key = (row["question_id"], row["sample"], row.get("reasoning_effort"), forced_steps)
             if item := planned_items.get(key):
                 require(
                     (row["prompt"], row["gold"]) == (item.request.messages, item.question.gold),
@@ -132,7 +134,7 @@ class ResponseFile:
         )
         self.settings = self.settings | dict.fromkeys(names)
 
-    def append_responses(self, item: PlannedRequest, responses: Sequence[BudgetedCompletion]) -> None:
+    def append_responses(self, item: PlannedRequest, responses: Sequence[Response]) -> None:
         """Append the rows of one trace in a single write."""
         if self.interrupted_lines:
             self._remove_interrupted_rows()
@@ -144,10 +146,12 @@ class ResponseFile:
         self.end_offset += len(lines)
         self.separator = b""
 
-    def _build_row(self, item: PlannedRequest, response: BudgetedCompletion) -> dict[str, Any]:
+    def _build_row(self, item: PlannedRequest, response: Response) -> dict[str, Any]:
         assigned: dict[str, Any] = {}
         if "budgets" in self.settings:
             assigned = {"budget": response.budget, "forced": response.forced}
+        if item.request.forced_steps:
+            assigned = {"forced": response.forced}
         if item.request.reasoning_effort:
             assigned["reasoning_effort"] = item.request.reasoning_effort
         return {
@@ -184,7 +188,9 @@ class ResponseFile:
 
 
 @contextmanager
-def open_response_file(path: Path, sampling: Sampling, engine: str) -> Iterator[ResponseFile]:
+def open_response_file(
+    path: Path, sampling: Sampling, engine_settings: dict[str, str]
+) -> Iterator[ResponseFile]:
     require(path.suffix.lower() == ".jsonl", f"--out must be a .jsonl file; got {path}")
     path.parent.mkdir(parents=True, exist_ok=True)
     try:
@@ -192,4 +198,4 @@ def open_response_file(path: Path, sampling: Sampling, engine: str) -> Iterator[
     except Timeout:
         raise CotlenError(f"another process is sampling into {path}") from None
     with lock:
-        yield ResponseFile(path, sampling.identity | {"engine": engine}, sampling.row_budgets)
+        yield ResponseFile(path, sampling.identity | engine_settings, sampling.row_budgets)

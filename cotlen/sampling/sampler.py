@@ -1,12 +1,11 @@
 """The sampling loop: plan the requests, skip the stored ones, and append each new response."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable
 from pathlib import Path
 
 from cotlen.errors import CotlenError
-from cotlen.sampling.engines.factory import Machinery, create_engine
-from cotlen.sampling.engines.protocol import Engine, Failure, Request
-from cotlen.sampling.forcing import BudgetedCompletion, BudgetForcer
+from cotlen.sampling.engines.protocol import Failure, ignore_tokens
+from cotlen.sampling.machinery import Machinery, create_generator, limit_thread_spinning
 from cotlen.sampling.plan import Sampling, plan_requests
 from cotlen.sampling.questions import load_questions
 from cotlen.sampling.response_file import open_response_file
@@ -20,6 +19,7 @@ def sample(
     out: str | Path,
     machinery: Machinery | None = None,
     on_progress: Callable[[float], object] = lambda _: None,
+    on_tokens: Callable[[int], object] = ignore_tokens,
 ) -> int:
     """Sample the responses that `out` lacks, append each as it arrives, and return their number.
 
@@ -28,28 +28,25 @@ def sample(
         out: The path of a `.jsonl` file. An existing file is resumed if its settings match.
         machinery: The inference engine. By default, `Machinery()`.
         on_progress: Called after each request with the fraction that is complete.
+        on_tokens: Called with 0 when generation starts, and then with each number of newly generated tokens.
 
     Raises:
         CotlenError: If some requests fail. All other responses are stored first, and the message
             names the failed questions.
     """
     machinery = machinery or Machinery()
+    limit_thread_spinning()
     questions = load_questions(sampling.dataset, sampling.file, sampling.seed, sampling.questions)
     plan = plan_requests(sampling, questions)
     failures: dict[int, Failure] = {}
-    with open_response_file(Path(out), sampling, machinery.kind) as file:
+    with open_response_file(Path(out), sampling, machinery.identity) as file:
         missing = file.find_missing(plan)
         if not missing:
             return 0
-        engine = create_engine(
-            machinery,
-            sampling.model,
-            sampling.decoding,
-            sampling.request_fields or {},
-            sampling.reasoning_efforts,
-        )
-        file.set_unapplied_settings(engine.unapplied_settings)
-        outcomes = generate_responses(engine, [item.request for item in missing], sampling)
+        generator = create_generator(machinery, sampling)
+        file.set_unapplied_settings(generator.unapplied_settings)
+        on_tokens(0)
+        outcomes = generator.generate_responses([item.request for item in missing], on_tokens)
         for completed_count, (index, outcome) in enumerate(outcomes, 1):
             if isinstance(outcome, Failure):
                 failures[index] = outcome
@@ -64,19 +61,6 @@ def sample(
             f"Added {added_count:,} responses to {out}; a rerun retries only the failed requests"
         )
     return added_count
-
-
-def generate_responses(
-    engine: Engine, requests: Sequence[Request], sampling: Sampling
-) -> Iterator[tuple[int, list[BudgetedCompletion] | Failure]]:
-    """Yield each request's index and its response at each of `sampling.row_budgets`, in any order of requests."""
-    if sampling.continues_prefixes:
-        yield from engine.run_sessions(
-            requests, sampling.decoding, lambda session: BudgetForcer(session, sampling).generate_outcomes()
-        )
-        return
-    for index, outcome in engine.generate_completions(requests, sampling.decoding):
-        yield index, outcome if isinstance(outcome, Failure) else [BudgetedCompletion(outcome, None, False)]
 
 
 def _summarize_causes(causes: dict[str, str]) -> str:

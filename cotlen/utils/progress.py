@@ -14,10 +14,13 @@ def ignore_progress(fraction: float) -> None:
 
 
 @contextmanager
-def show_progress(description: str) -> Iterator[Callable[[float], None]]:
-    """Yield a callback that takes the completed fraction. The bar is transient, and shown only in a terminal."""
+def show_progress(description: object) -> Iterator[Callable[[float], None]]:
+    """Yield a callback that takes the completed fraction. The bar is transient, and shown only in a terminal.
+
+    `str(description)` is evaluated at each refresh, so it can show a live figure.
+    """
     console = Console(stderr=True, force_jupyter=False)
-    columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn()
+    columns = TextColumn("{task.fields[label]}", markup=False), BarColumn(), TaskProgressColumn()
     with Progress(
         *columns,
         TimeRemainingColumn(),
@@ -27,5 +30,5 @@ def show_progress(description: str) -> Iterator[Callable[[float], None]]:
         disable=not console.file.isatty(),
         speed_estimate_period=300,
     ) as progress:
-        task = progress.add_task(description, total=1.0)
+        task = progress.add_task("", total=1.0, label=description)
         yield lambda fraction: progress.update(task, completed=fraction)

@@ -1,5 +1,6 @@
 """Each baseline does the work that it is timed for. Otherwise its speedup would be meaningless."""
 
+import itertools
 import random
 from dataclasses import replace
 
@@ -7,11 +8,11 @@ import numpy as np
 import polars as pl
 import pytest
 import torch
-from transformers import AutoModelForCausalLM
+from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import cotlen
 from cotlen import store
-from cotlen.bench import analysis, baseline, grading, learning, theory, timing, training
+from cotlen.bench import analysis, baseline, grading, learning, llama_cpp, precision, theory, timing, training
 from cotlen.bench.cases import BenchmarkCase, BenchmarkConfig, time_case
 from cotlen.bench.data import build_baseline_example
 from cotlen.bench.rl import BaselinePolicy
@@ -144,11 +145,34 @@ def test_the_rl_baseline_samples_and_scores_like_the_candidate(stored_run, tiny_
 
 def test_the_sampling_baseline_draws_every_sample_up_to_max_tokens(tiny_llm):
     sampling = Sampling(tiny_llm, "sum-3", samples=8, decoding=Decoding(max_tokens=5))
-    prompts = [torch.tensor([[3, 4]]), torch.tensor([[5, 6, 7]])]
     torch.manual_seed(0)
-    outputs = generate_baseline_responses(AutoModelForCausalLM.from_pretrained(tiny_llm), prompts, sampling)
-    assert [output.shape for output in outputs] == [(8, 7), (8, 8)]
-    assert len(outputs[0].unique(dim=0)) > 1
+    model = AutoModelForCausalLM.from_pretrained(tiny_llm)
+    outputs = generate_baseline_responses(model, torch.tensor([[3, 4]]), sampling)
+    assert outputs.shape == (8, 7) and len(outputs.unique(dim=0)) > 1
+
+
+def test_both_sides_of_the_llama_cpp_benchmark_decode_the_same_number_of_tokens(
+    tiny_llm, tmp_path, monkeypatch
+):
+    program = tmp_path / llama_cpp.PROGRAM
+    program.write_text(f"""#!/bin/sh\necho "$@" > {tmp_path}/arguments\necho '{{"speed_tg": 5, "t": 96}}'""")
+    program.chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setattr(
+        llama_cpp, "perf_counter", itertools.count().__next__
+    )  # a second for each forward pass
+    decoding, whole = llama_cpp.compare_with_llama_cpp(BenchmarkConfig(repeats=1, model=tiny_llm), program)
+    assert "-npp 4 -ntg 12 -npl 32" in (tmp_path / "arguments").read_text()
+    assert (decoding.ratio, whole.ratio) == pytest.approx((32 / 5, 96 / 13))
+
+
+def test_the_agreement_of_precisions_is_measured_on_the_top_token_of_each_position(tiny_llm):
+    problem = {"problem": "1 2", "solution": "3 4 5 6 7 8 9 1 2"}
+    tokens = AutoTokenizer.from_pretrained(tiny_llm).encode(f"Problem: 1 2 Solution: {problem['solution']}")
+    logits = AutoModelForCausalLM.from_pretrained(tiny_llm)(torch.tensor([tokens])).logits[0]
+    assert precision.predict_top_tokens(tiny_llm, "float32", [problem]) == [
+        logits[-10:-1].argmax(-1).tolist()
+    ]
 
 
 def test_the_matmul_baseline_performs_the_flops_that_it_reports(tiny_run, monkeypatch):

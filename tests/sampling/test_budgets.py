@@ -1,6 +1,7 @@
 import json
 from collections import defaultdict
 from dataclasses import replace
+from statistics import fmean
 
 import pytest
 import torch
@@ -12,9 +13,10 @@ from cotlen.bench.budgets import sample_budgets_separately, sample_sweep
 from cotlen.cli import app
 from cotlen.errors import CotlenError
 from cotlen.sampling import Decoding, Machinery, Sampling, sample
+from cotlen.sampling.chat import ChatTokenizer
 from cotlen.sampling.engines.local import LocalEngine
-from cotlen.sampling.engines.protocol import Request
-from cotlen.sampling.sampler import generate_responses
+from cotlen.sampling.engines.protocol import Prefix, Request
+from cotlen.sampling.forcing.generator import TokenGenerator
 
 LOCAL = Machinery("transformers")
 SHAPE = {"hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 2, "num_attention_heads": 4}
@@ -41,6 +43,10 @@ def read_rows(path):
     return [json.loads(line) for line in path.read_text().splitlines()]
 
 
+def generate_responses(engine, requests, sampling):
+    return TokenGenerator(engine, sampling).generate_responses(requests)
+
+
 def create_engine(architecture, tiny_llm):
     torch.manual_seed(1)
     options = SHAPE | ARCHITECTURES[architecture] | {"eos_token_id": 0, "bos_token_id": 1, "pad_token_id": 1}
@@ -62,14 +68,18 @@ def test_a_forced_answer_equals_greedy_decoding_from_a_fresh_prompt(architecture
     for index, (*responses, unlimited) in outcomes.items():
         trace = unlimited.completion.response.split()
         for response in (response for response in responses if response.forced):
-            prefix = " ".join(trace[: response.budget]) + "\n\n7 7"
-            tokens = [*engine.encode(REQUESTS[index]), *engine.tokenizer.encode(prefix)]
+            prefix = " ".join(trace[: response.budget]) + " 7 7"
+            tokens = [
+                *ChatTokenizer(engine.tokenizer).encode_prompt(REQUESTS[index]),
+                *engine.tokenizer.encode(prefix),
+            ]
             answer = []
             while len(answer) < 4 and 0 not in answer:
                 logits = engine.model(torch.tensor([tokens + answer]), use_cache=False).logits
                 answer.append(logits[0, -1].argmax().item())
-            assert response.completion.response == prefix + engine.tokenizer.decode(
-                answer, skip_special_tokens=True
+            assert (
+                response.completion.response
+                == f"{prefix} {engine.tokenizer.decode(answer, skip_special_tokens=True)}".strip()
             )
             assert response.completion.tokens == response.budget + len(answer)
             answers.append(tuple(answer))
@@ -82,8 +92,9 @@ def test_answers_reuse_the_cache_of_the_trace(tiny_llm, sampling):
     widths = []
     engine.model.register_forward_pre_hook(lambda _, arguments: widths.append(arguments[0].shape[1]))
     list(generate_responses(engine, REQUESTS[:1], sampling))
-    # The prompt, 11 trace steps, the cue after the trace's uncached last token, and 3 answer steps.
-    assert widths == [3, *[1] * 11, 3, 1, 1, 1]
+    # The prompt with a probe of 6 tokens, a trace of 12, and then at each budget the cue with 3 more steps. At the
+    # largest, the trace's last token is not yet cached.
+    assert widths == [3, *[1] * 5, *[1] * 12, 3, 1, 1, 1, 2, 1, 1, 1, 2, 1, 1, 1]
 
 
 def test_a_sweep_equals_a_run_per_budget(tiny_llm, sampling):
@@ -100,10 +111,12 @@ def test_a_sweep_equals_a_run_per_budget(tiny_llm, sampling):
 
 def test_every_trace_has_every_budget_and_an_unlimited_row(sampling, output_path, tmp_path):
     assert sample(sampling, output_path, LOCAL) == 48
-    sample(replace(sampling, budgets=(), system=sampling.system_template), tmp_path / "plain.jsonl", LOCAL)
+    plain_sampling = replace(sampling, budgets=(), system="", prompt=sampling.prompt_template)
+    sample(plain_sampling, tmp_path / "plain.jsonl", LOCAL)
     traces = defaultdict(dict)
     for row in read_rows(output_path):
-        assert row["requested_length"] is None and "steps" not in row["prompt"][0]["content"]
+        (message,) = row["prompt"]  # a system prompt would replace a reasoning model's own
+        assert row["requested_length"] is None and message["content"].endswith("inside \\boxed{}.")
         traces[row["question_id"], row["sample"]][row["budget"]] = row
     plain_rows = read_rows(tmp_path / "plain.jsonl")
     assert {row["finish_reason"] for row in plain_rows} == {"stop", "length"}
@@ -156,6 +169,28 @@ def test_a_budget_beyond_the_context_repeats_the_truncated_trace(tiny_llm, sampl
     assert [(r.forced, r.completion.tokens) for r in responses] == [(True, 6), (True, 7), *[(False, 9)] * 3]
 
 
+def test_every_question_gets_every_forced_step_count_and_a_rerun_adds_the_missing(sampling, output_path):
+    sampling = replace(
+        sampling, budgets=(), forced_steps=(1, 3), step_tokens=3, samples=2, decoding=Decoding(max_tokens=90)
+    )
+    assert sample(sampling, output_path, LOCAL) == 12
+    lines = output_path.read_text().splitlines(keepends=True)
+    output_path.write_text("".join(lines[:7]))
+    assert sample(sampling, output_path, LOCAL) == 5
+    rows = read_rows(output_path)
+    assert sorted(row["response"] for row in rows) == sorted(json.loads(line)["response"] for line in lines)
+    assert len({row["seed"] for row in rows}) == 12 and all(row["forced"] for row in rows)
+    (model,) = cotlen.analyze(output_path).models
+    assert (model["questions"], model["samples"], model["basis"]) == (3, 12, "requested_length")
+
+
+def test_a_file_keeps_its_precision(sampling, output_path):
+    sample(replace(sampling, samples=1), output_path, Machinery(precision="int8"))
+    assert {row["settings"]["precision"] for row in read_rows(output_path)} == {"int8"}
+    with pytest.raises(CotlenError, match="sampled with precision 'int8', not None"):
+        sample(sampling, output_path, LOCAL)
+
+
 @pytest.fixture
 def effort_llm(tiny_llm, tmp_path):
     """A copy of `tiny_llm` whose chat template knows two effort levels."""
@@ -178,8 +213,9 @@ def test_efforts_and_template_arguments_reach_the_chat_template(effort_llm, outp
     ]
     arguments += ["--engine=transformers", "--out", str(output_path), "--reasoning-effort", "Low, high"]
     arguments += ["--request-field", 'chat_template_kwargs={"suffix": "5 5"}']
-    assert CliRunner().invoke(app, arguments).exit_code == 0
+    summary = CliRunner().invoke(app, arguments).output
     rows = read_rows(output_path)
+    assert f"({sum(row['tokens'] for row in rows)} tokens, " in summary
     assert sorted(row["reasoning_effort"] for row in rows) == ["high"] * 6 + ["low"] * 6
     engine = LocalEngine.load(effort_llm)
     for row in rows:
@@ -188,10 +224,8 @@ def test_efforts_and_template_arguments_reach_the_chat_template(effort_llm, outp
         prompt = engine.tokenizer.encode(
             text + {"low": "1 5 5", "high": "9 9 9 5 5"}[row["reasoning_effort"]]
         )
-        ((_, expected),) = engine.generate_continuations(
-            [tuple(prompt)], [row["seed"]], Decoding(max_tokens=12)
-        )
-        assert row["logprob"] == pytest.approx(expected.logprob, abs=1e-4)
+        (expected,) = engine.continue_prefixes([Prefix(tuple(prompt), row["seed"], Decoding(max_tokens=12))])
+        assert row["logprob"] == pytest.approx(fmean(expected.logprobs), abs=1e-4)
     assert "Added 0" in CliRunner().invoke(app, arguments).output
 
 
@@ -212,6 +246,13 @@ def test_an_effort_that_the_template_ignores_is_refused(sampling, effort_llm, ou
         (["--budgets=0,4"], "--budgets takes"),
         (["--budgets=2k"], "--budgets takes"),
         (["--budgets="], "--budgets takes"),
+        (["--native-budgets"], "needs budgets"),
+        (["--native-budgets", "--budgets=4"], "needs --server"),
+        (["--forced-steps=0,2"], "forced_steps must be"),
+        (["--forced-steps=2", "--budgets=4"], "cannot be combined"),
+        (["--end-of-thinking=x"], "applies only to"),
+        (["--tokenizer=x"], "only to a server"),
+        (["--budgets=4", "--request-field=thinking_token_budget=9"], "cannot override thinking_token_budget"),
         (["--waits=-1"], "waits must be"),
         (["--reasoning-effort=low,,high"], "level names"),
         (["--request-field=top_k"], "NAME=VALUE"),

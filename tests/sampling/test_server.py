@@ -1,5 +1,6 @@
 import json
 import os
+import random
 import re
 import socket
 import subprocess
@@ -18,7 +19,7 @@ import cotlen
 from cotlen.errors import CotlenError
 from cotlen.sampling import Machinery, Sampling, sample
 from cotlen.sampling.engines import client
-from cotlen.sampling.engines.completions import parse_completion, parse_tokens
+from cotlen.sampling.engines.completions import parse_token_logprobs
 from cotlen.sampling.engines.model_names import is_same_model
 from cotlen.sampling.engines.protocol import Decoding
 from cotlen.sampling.questions import load_questions
@@ -44,6 +45,7 @@ def sample_from_mock(tmp_path, monkeypatch):
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
+            self.headers["Path"] = self.path
             status, payload = self.server.answer(
                 json.loads(self.rfile.read(int(self.headers["Content-Length"]))), self.headers
             )
@@ -56,12 +58,12 @@ def sample_from_mock(tmp_path, monkeypatch):
         def log_message(self, *_):
             pass
 
-    def run(answer, **settings):
+    def run(answer, tokenizer=None, **settings):
         mock.answer = answer
         sample(
             replace(SAMPLING, **settings),
             tmp_path / "out.jsonl",
-            Machinery(server=f"http://127.0.0.1:{mock.server_port}/v1", batch=3),
+            Machinery(server=f"http://127.0.0.1:{mock.server_port}/v1", batch=3, tokenizer=tokenizer),
         )
         return read_stored_rows(tmp_path)
 
@@ -180,7 +182,9 @@ def is_probe(body):
 
 
 def answer_normally(body, _=None):
-    return build_completion(str(body["seed"]) if body.get("temperature") != 0 else "greedy")
+    return build_completion(
+        str(body.get("seed", random.random())) if body.get("temperature") != 0 else "greedy"
+    )
 
 
 def answer_with_choice(body, **fields):
@@ -374,91 +378,117 @@ def test_transformers_serve_gives_distinct_samples(tmp_path):
     assert len({row["response"] for row in read_stored_rows(tmp_path)}) == 4
 
 
-def count_from_prefix(body, _, continues=True, thinks=False, keeps_thinking=True):
-    """Count on from the last number of the prefix to 30, or close a box with the last number before it."""
-    message = body["messages"][-1]
-    is_continued = continues and body.get("continue_final_message") and not body["add_generation_prompt"]
-    reasoning = message.get("reasoning_content", "") if keeps_thinking else ""
-    prefix = reasoning + message["content"] if is_continued else ""
-    last_number = int(["0", *re.findall(r"\d+", prefix)][-1])
-    if prefix.endswith("{"):
-        tokens = [str(last_number), "}", " More", "<|im_end|>"]
-    else:
-        tokens = [*(f" {number}" for number in range(last_number + 1, 31)), "<|im_end|>"]
-        if thinks and not prefix:
-            tokens = ["<think>", *tokens[:-1], "</think>", "Done", "<|im_end|>"]
-        if body["temperature"] and len(body["messages"]) == 1:  # a probe of the temperature
-            tokens = [str(body["seed"])]
-    listed_tokens = tokens[: body["max_tokens"]]
-    fields = {"reasoning_content": "1 2"} if tokens[0] == "<think>" else {}
-    status, response = build_completion(prefix + "".join(listed_tokens), **fields)
-    response["choices"][0] |= {
-        "finish_reason": "stop" if listed_tokens == tokens else "length",
-        "logprobs": {"content": [{"token": token, "logprob": -1.0} for token in listed_tokens]},
+@pytest.fixture
+def token_server(create_tokenizer, tmp_path):
+    """Return a mock of a completions endpoint, and its tokenizer's directory. The model thinks by counting."""
+    tokenizer = create_tokenizer(
+        "{{ messages[-1].content.split('</think>')|last ~ '<think>\n' }}", ["</think>"]
+    )
+    tokenizer.save_pretrained(tmp_path / "tokenizer")
+
+    def answer(body, headers, style="vllm", id_offset=0):
+        assert headers["Path"] == "/v1/completions" and "chat_template_kwargs" not in body
+        prompt = tokenizer.decode(body["prompt"])
+        text = re.findall(r"\d", prompt)[-1] + "}" if prompt.endswith("{") else "1\n2\n3\n</think>\n\n3<eos>"
+        assert text.endswith("<eos>") or body["stop"] == ["}"]
+        tokens = tokenizer.encode(text)[: body["max_tokens"]]
+        choice = {
+            "text": tokenizer.decode(tokens, skip_special_tokens=True),
+            "finish_reason": "stop" if tokenizer.decode(tokens) == text else "length",
+        }
+        tokens = [token + id_offset for token in tokens]
+        response = {"model": "tiny", "choices": [choice]}
+        if style == "vllm" and body["return_token_ids"]:
+            choice |= {"token_ids": tokens, "logprobs": {"token_logprobs": [-1.0] * len(tokens)}}
+        if style == "llama.cpp" and body["verbose"] and body["return_tokens"]:
+            choice["logprobs"] = {"content": [{"id": token, "logprob": -1.0} for token in tokens]}
+            response["__verbose"] = {"tokens": tokens}
+        return 200, response
+
+    return answer, str(tmp_path / "tokenizer")
+
+
+@pytest.mark.parametrize("style", ["vllm", "llama.cpp"])
+def test_a_server_continues_our_token_ids_at_every_budget(sample_from_mock, token_server, style):
+    answer, tokenizer = token_server
+    fields = {"chat_template_kwargs": {"enable_thinking": True}}
+    rows = sample_from_mock(partial(answer, style=style), tokenizer, budgets=(4, 40), request_fields=fields)
+    trace = "1\n2\n3\n</think>\n\n3"
+    assert Counter((r["budget"], r["forced"], r["response"], r["tokens"], r["logprob"]) for r in rows) == {
+        (4, True, "1\n2\n</think>\n\nThe final answer is \\boxed{2}", 6, -1.0): 12,
+        (40, False, trace, 11, -1.0): 12,
+        (None, False, trace, 11, -1.0): 12,
     }
-    response["usage"] = {"completion_tokens": len(listed_tokens), "prompt_tokens": 10 + len(prefix.split())}
-    return status, response
-
-
-def test_a_server_that_continues_a_prefix_gives_every_budget(sample_from_mock):
-    rows = sample_from_mock(count_from_prefix, budgets=(3, 40))
-    trace = "".join(f" {number}" for number in range(1, 31))
-    assert Counter((row["budget"], row["forced"], row["response"], row["tokens"]) for row in rows) == {
-        (3, True, " 1 2 3\n\nThe final answer is \\boxed{3}", 5): 12,
-        (40, False, trace, 31): 12,
-        (None, False, trace, 31): 12,
-    }
-
-
-def test_wait_continues_the_thinking_where_the_template_leaves_it_open(sample_from_mock):
-    def answer(body, headers):
-        message = body["messages"][-1]
-        status, response = count_from_prefix(body, headers, thinks=True)
-        if "reasoning_content" in message and message["content"]:
-            response["usage"]["prompt_tokens"] += 3  # the closing marker
-        elif message.get("reasoning_content", "").endswith("30\n\nWait"):
-            tokens = [", 31", "</think>", "31", "<|im_end|>"]
-            response["choices"][0]["logprobs"]["content"] = [{"token": t, "logprob": -1.0} for t in tokens]
-        return status, response
-
-    row = sample_from_mock(answer, waits=1)[0]
-    assert row["response"].endswith(" 29 30\n\nWait, 31</think>31") and row["tokens"] == 36
-
-
-def test_separated_reasoning_is_sent_back_in_its_own_field(sample_from_mock):
-    rows = sample_from_mock(partial(count_from_prefix, thinks=True), budgets=(3,))
-    assert rows[0]["response"] == "<think> 1 2\n</think>\n\nThe final answer is \\boxed{2}"
 
 
 @pytest.mark.parametrize(
-    ("answer", "settings", "message"),
-    [
-        (partial(count_from_prefix, continues=False), {}, "does not continue an assistant message"),
-        (lambda body, _: build_completion(str(body["seed"])), {}, "does not continue an assistant message"),
-        (
-            lambda body, _: (422, {}) if "continue_final_message" in body else count_from_prefix(body, _),
-            {},
-            "does not continue an assistant message.*422",
-        ),
-        (partial(count_from_prefix, thinks=True, keeps_thinking=False), {}, "drops the thinking"),
-        (partial(count_from_prefix, thinks=True), {"waits": 1}, "--waits needs"),
-    ],
+    ("options", "message"),
+    [({"style": "other"}, "does not return the token ids"), ({"id_offset": 1}, "vocabulary")],
 )
-def test_a_server_that_cannot_continue_stores_nothing(sample_from_mock, tmp_path, answer, settings, message):
+def test_a_server_that_cannot_continue_stores_nothing(
+    sample_from_mock, token_server, tmp_path, options, message
+):
+    answer, tokenizer = token_server
     with pytest.raises(CotlenError, match=message):
-        sample_from_mock(answer, budgets=(20,), **settings)
+        sample_from_mock(partial(answer, **options), tokenizer, budgets=(20,))
+    with pytest.raises(CotlenError, match="needs a completions endpoint"):
+        sample_from_mock(lambda *_: (404, {}), tokenizer, budgets=(20,))
+    with pytest.raises(CotlenError, match="pass --tokenizer"):
+        sample_from_mock(answer, str(tmp_path / "tokenizer" / "missing"), budgets=(20,))
     assert read_stored_rows(tmp_path) == []
 
 
-@pytest.mark.parametrize(("token_count", "expected"), [(3, [1, 4, 1]), (5, [1, 0, 0, 4, 1]), (50, None)])
-def test_merged_tokens_are_counted_and_hidden_ones_refused(token_count, expected):
-    _, body = build_completion("a😀b")
-    body["choices"][0]["logprobs"]["content"] = [
-        {"bytes": list(text.encode()), "logprob": -1} for text in "a😀b"
-    ]
-    body["usage"]["completion_tokens"] = token_count
-    continuation = parse_tokens(body, parse_completion(body))
-    assert (continuation and [len(token) for token in continuation.tokens]) == expected
+def test_the_unlisted_tokens_of_a_character_have_no_logprob():
+    body = {"choices": [{"logprobs": {"content": [{"id": 1, "logprob": -1}, {"id": 4, "logprob": -2}]}}]}
+    assert parse_token_logprobs(body, [1, 2, 3, 4]) == [-1, None, None, -2]
+
+
+def think_within_budget(body, _, field):
+    thinking_count = min(body.get(field, 100), body["max_tokens"])
+    answer = "" if thinking_count == body["max_tokens"] else "Done"
+    seed = body["seed"] if body["temperature"] else 0
+    status, response = build_completion(answer, reasoning_content=f"{seed}" + " hm" * thinking_count)
+    response["usage"]["completion_tokens"] = thinking_count + 1
+    return status, response
+
+
+@pytest.mark.parametrize("field", ["thinking_token_budget", "thinking_budget_tokens"])
+def test_a_native_budget_is_sent_and_one_that_is_ignored_is_refused(sample_from_mock, field):
+    settings = {"budgets": (5, 50), "native_budgets": True, "decoding": Decoding(max_tokens=10)}
+    with pytest.raises(CotlenError, match="applies no native thinking budget"):
+        sample_from_mock(partial(think_within_budget, field="other"), **settings)
+    rows = sample_from_mock(partial(think_within_budget, field=field), **settings)
+    assert Counter((row["budget"], row["tokens"], row["response"]) for row in rows) == {
+        (5, 6, "Done"): 12,
+        (50, 51, "Done"): 12,
+        (None, 101, "Done"): 12,
+    }
+
+
+@pytest.mark.parametrize(
+    "usage",
+    [
+        {"completion_tokens": 2014, "completion_tokens_details": {"reasoning_tokens": 2000}},  # OpenAI
+        {"completion_tokens": 14, "completion_tokens_details": {"reasoning_tokens": 2000}},  # xAI
+        {"completion_tokens": 14},  # Gemini
+    ],
+)
+def test_hidden_reasoning_is_counted_and_a_rejected_seed_is_omitted(sample_from_mock, usage):
+    def answer(body, _):
+        if "seed" in body:
+            return 400, [{"error": {"message": 'Unknown name "seed": Cannot find field.'}}]
+        return 200, answer_normally(body)[1] | {"usage": usage | {"prompt_tokens": 9, "total_tokens": 2023}}
+
+    assert [(row["tokens"], row["settings"]["seed"]) for row in sample_from_mock(answer)] == [(2014, 0)] * 12
+
+
+def test_a_temperature_that_claude_would_lower_is_refused(sample_from_mock):
+    def answer(body, _):
+        return 200, answer_normally(body)[1] | {"model": "claude-test"}
+
+    with pytest.raises(CotlenError, match=r"at most 1, got 1\.2"):
+        sample_from_mock(answer, model="claude-test")
+    assert len(sample_from_mock(answer, model="claude-test", decoding=Decoding(1.0))) == 12
 
 
 def test_efforts_and_request_fields_are_sent_and_recorded(sample_from_mock):
@@ -473,8 +503,26 @@ def test_efforts_and_request_fields_are_sent_and_recorded(sample_from_mock):
         assert row["settings"]["request_fields"] == {"top_k": 20}
 
 
-def test_a_server_that_ignores_the_effort_is_refused(sample_from_mock):
-    with pytest.raises(CotlenError, match="ignores reasoning_effort"):
-        sample_from_mock(
-            lambda body, _: build_completion(str(body["seed"])), reasoning_efforts=("low", "high")
+@pytest.mark.parametrize("efforts", [("low", "high"), ("medium",)])
+@pytest.mark.parametrize("is_repeatable", [True, False])
+@pytest.mark.parametrize("has_logprobs", [True, False])
+def test_an_effort_is_refused_unless_it_has_an_effect(sample_from_mock, has_logprobs, is_repeatable, efforts):
+    noise = random.Random(0)
+
+    def answer(body, _, scales):
+        rng = random.Random(body["seed"]) if is_repeatable else noise
+        token_count = min(
+            body["max_tokens"], rng.randrange(300, 600) * scales.get(body["reasoning_effort"], 1)
         )
+        status, response = build_completion(str(rng.random()))
+        if not has_logprobs:
+            del response["choices"][0]["logprobs"]
+        elif scales:
+            response["choices"][0]["logprobs"]["content"][0]["logprob"] = -len(body["reasoning_effort"])
+        return status, response | {"usage": {"completion_tokens": token_count}}
+
+    with pytest.raises(CotlenError, match="ignores reasoning_effort"):
+        sample_from_mock(partial(answer, scales={}), reasoning_efforts=efforts)
+    assert len(sample_from_mock(partial(answer, scales={"high": 2}), reasoning_efforts=efforts)) == 12 * len(
+        efforts
+    )

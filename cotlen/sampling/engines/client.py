@@ -1,4 +1,4 @@
-"""One chat completion from an OpenAI-compatible server: credentials, retries and errors."""
+"""One completion from an OpenAI-compatible server: credentials, retries and errors."""
 
 import os
 import time
@@ -10,7 +10,7 @@ import openai
 from cotlen.errors import CotlenError, require
 from cotlen.sampling.engines.completions import get_field, parse_completion
 from cotlen.sampling.engines.model_names import is_same_model
-from cotlen.sampling.engines.protocol import Completion, Request, RequestFields, is_finished
+from cotlen.sampling.engines.protocol import TEMPLATE_FIELD, Completion, Request, RequestFields, is_finished
 
 API_KEY_VARIABLE = "COTLEN_API_KEY"  # not OPENAI_API_KEY, which would then go to whatever server is named
 HTTP_RETRIES = 6  # the SDK backs off from 0.5 s to 8 s, or as Retry-After says
@@ -45,7 +45,7 @@ def _create_sdk_client(url: str, api_key: str) -> openai.OpenAI:
         os.environ.update(removed_variables)
 
 
-class ChatClient:
+class ServerClient:
     def __init__(self, model: str, url: str, fields: RequestFields) -> None:
         parts = urlsplit(url)
         require(
@@ -64,14 +64,22 @@ class ChatClient:
         self.sdk_client = _create_sdk_client(url, self.api_key)
         self.reports_finish_reason = False  # once it has, a response without one is incomplete
 
-    def fetch_completion(self, request: Request, parameters: dict[str, Any]) -> Completion:
-        return self.fetch_response(request, parameters)[0]
+    def fetch_chat_completion(self, request: Request, parameters: dict[str, Any]) -> Completion:
+        body = {"messages": request.messages, **self.fields, **parameters}
+        if request.reasoning_effort:
+            body["reasoning_effort"] = request.reasoning_effort
+        return self._fetch_response("/chat/completions", body)[0]
 
-    def fetch_response(self, request: Request, parameters: dict[str, Any]) -> tuple[Completion, Any]:
-        """Return a finished response and its body, resending `request` while it is interrupted or malformed."""
+    def fetch_text_completion(self, parameters: dict[str, Any]) -> tuple[Completion, Any]:
+        """Return the response of the completions endpoint, which applies no chat template, and its body."""
+        fields = {name: value for name, value in self.fields.items() if name != TEMPLATE_FIELD}
+        return self._fetch_response("/completions", fields | parameters)
+
+    def _fetch_response(self, path: str, parameters: dict[str, Any]) -> tuple[Completion, Any]:
+        """Return a finished response and its body, resending the request while it is interrupted or malformed."""
         for delay in INTERRUPTION_DELAYS:
             time.sleep(delay)
-            body = self._post_request(request, parameters)
+            body = self._post_request(path, parameters)
             served_model = get_field(body, "model")
             require(  # llama.cpp answers with its loaded model, whichever is requested
                 not served_model or is_same_model(self.model, str(served_model)),
@@ -91,16 +99,9 @@ class ChatClient:
                 )
         raise RequestError(f"in {len(INTERRUPTION_DELAYS)} attempts, {self.url} {cause}")
 
-    def _post_request(self, request: Request, parameters: dict[str, Any]) -> Any:
-        arguments: dict[str, Any] = {"messages": request.messages, "seed": request.seed, **parameters}
-        arguments["extra_body"] = {**self.fields, **parameters.get("extra_body", {})}
-        if request.reasoning_effort:
-            arguments["reasoning_effort"] = request.reasoning_effort
+    def _post_request(self, path: str, parameters: dict[str, Any]) -> Any:
         try:
-            response = self.sdk_client.chat.completions.with_raw_response.create(
-                model=self.model, **arguments
-            )
-            return response.http_response.json()
+            return self.sdk_client.post(path, body={"model": self.model, **parameters}, cast_to=object)
         except openai.APIStatusError as error:
             status = error.status_code
             if status == 400 and _TOKEN_LIMIT_MESSAGE in str(error.body):

@@ -1,14 +1,12 @@
-"""Parsing of a chat completion. The SDK does not validate responses, so any field may be absent or null."""
+"""Parsing of a server's response. The SDK does not validate responses, so any field may be absent or null."""
 
 import math
-import re
+from collections import deque
 from statistics import fmean
 from typing import Any
 
-from cotlen.sampling.engines.protocol import LENGTH_REASONS, Completion, Continuation
-
-_MAX_UNLISTED_TOKENS = 4  # the EOS token, or the bytes of a last character that is incomplete
-_EOS_PATTERN = re.compile(rb"<\S+>")  # vLLM lists the text of the EOS token, such as <|im_end|>
+from cotlen.data.usage import count_output_tokens
+from cotlen.sampling.engines.protocol import LENGTH_REASONS, Completion
 
 
 def get_field(value: Any, *path: str | int) -> Any:
@@ -22,9 +20,10 @@ def get_field(value: Any, *path: str | int) -> Any:
 
 
 def parse_completion(body: Any) -> Completion | None:
-    """Return the first choice of `body`, or None if it holds no message."""
+    """Return the first choice of `body`, or None if it holds neither a message nor a text."""
     choice = get_field(body, "choices", 0)
-    message = get_field(choice, "message")
+    text = get_field(choice, "text")
+    message = {"content": text} if isinstance(text, str) else get_field(choice, "message")
     if not message or not isinstance(message, dict) or choice.get("error") or body.get("error"):
         return None
     content = message.get("content")
@@ -32,40 +31,31 @@ def parse_completion(body: Any) -> Completion | None:
     if isinstance(content, list):
         reasoning = reasoning or "".join(_join_text(get_field(part, "thinking")) for part in content)
     finish_reason = str(choice.get("finish_reason") or "").lower()
-    token_count = get_field(body, "usage", "completion_tokens")
+    usage = body.get("usage")
     return Completion(
         _join_text(content),
-        token_count if isinstance(token_count, int) else None,
+        count_output_tokens(usage) if isinstance(usage, dict) else None,
         "length" if finish_reason in LENGTH_REASONS else finish_reason or None,
         _compute_mean_logprob(get_field(choice, "logprobs", "content")),
         _join_text(reasoning) or None,
     )
 
 
-def parse_tokens(body: Any, completion: Completion) -> Continuation[bytes] | None:
-    """Return the bytes of each generated token, or None if `logprobs` does not account for all of them."""
-    entries = get_field(body, "choices", 0, "logprobs", "content")
-    if not entries or not isinstance(entries, list):
-        return None
-    try:
-        tokens = [bytes(entry.get("bytes") or entry["token"].encode()) for entry in entries]
-        logprobs = [float(entry["logprob"]) for entry in entries]
-    except (AttributeError, KeyError, TypeError, ValueError):
-        return None
-    ended = completion.finish_reason != "length"
-    if ended and _EOS_PATTERN.fullmatch(tokens[-1]):
-        tokens[-1] = b""
-    # llama.cpp lists the tokens of one multi-byte character as one entry. Empty tokens restore the count.
-    unlisted_count = (completion.tokens or len(tokens)) - len(tokens)
-    slots = [i for i, token in enumerate(tokens) if not token.isascii() for _ in token[1:]]
-    if unlisted_count > len(slots) + _MAX_UNLISTED_TOKENS:
-        return None
-    merged_count = max(0, min(unlisted_count, len(slots)))
-    indices = [slots[i * len(slots) // merged_count] for i in range(merged_count)]
-    for index in reversed(indices + [len(tokens)] * (unlisted_count - merged_count)):
-        tokens.insert(index, b"")
-        logprobs.insert(index, 0.0)
-    return Continuation(tokens, logprobs, ended)
+def parse_token_ids(body: Any) -> list[int] | None:
+    """Return the generated token ids of a text completion, where vLLM or llama.cpp puts them."""
+    return get_field(body, "choices", 0, "token_ids") or get_field(body, "__verbose", "tokens")
+
+
+def parse_token_logprobs(body: Any, tokens: list[int]) -> list[float | None]:
+    """Return the log-probability of each of `tokens`, or None for one that `body` does not list."""
+    listed = get_field(body, "choices", 0, "logprobs")
+    if len(logprobs := get_field(listed, "token_logprobs") or ()) == len(tokens):
+        return list(logprobs)
+    # llama.cpp lists only the last token of a multi-byte character.
+    entries = deque(get_field(listed, "content") or ())
+    return [
+        entries.popleft().get("logprob") if get_field(entries, 0, "id") == token else None for token in tokens
+    ]
 
 
 def _join_text(content: Any) -> str:

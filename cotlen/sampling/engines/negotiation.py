@@ -1,14 +1,13 @@
 """Short probe requests that find which parameters a server accepts, and whether it applies the temperature."""
 
 import logging
-from collections.abc import Sequence
-from dataclasses import replace
+import re
 from itertools import count
 from typing import Any
 
 from cotlen.errors import require
-from cotlen.sampling.engines.client import ChatClient, RejectedRequestError
-from cotlen.sampling.engines.protocol import GREEDY, Decoding, Request
+from cotlen.sampling.engines.client import RejectedRequestError, ServerClient
+from cotlen.sampling.engines.protocol import Completion, Decoding, Request
 
 _PROBE_MESSAGES = [{"role": "user", "content": "Make up one surprising sentence about anything."}]
 _PROBE_COUNT = 6
@@ -17,13 +16,14 @@ _REASONING_PROBE_TOKENS = 4096  # hidden reasoning counts toward the limit
 _SAMPLING_SETTINGS = frozenset({"temperature", "top_p"})
 # `transformers serve` decodes greedily without this.
 _DO_SAMPLE = {"generation_config": '{"do_sample": true, "top_k": 0}'}
+_CLAUDE_NAME = re.compile(r"(^|[/.])claude-", re.IGNORECASE)
 _logger = logging.getLogger(__name__)
 
 
 class Negotiator:
     """Converts `Decoding` into request parameters that the server of `client` accepts."""
 
-    def __init__(self, client: ChatClient, decoding: Decoding, reasoning_effort: str | None) -> None:
+    def __init__(self, client: ServerClient, decoding: Decoding, reasoning_effort: str | None) -> None:
         self.client = client
         self.decoding = decoding
         self.reasoning_effort = reasoning_effort  # which parameters a server accepts can depend on it
@@ -33,49 +33,36 @@ class Negotiator:
         self.probe_tokens = _PROBE_TOKENS
         self.seeds = count()
 
-    def build_parameters(self, decoding: Decoding) -> dict[str, Any]:
-        settings = {name: getattr(decoding, name) for name in _SAMPLING_SETTINGS - self.omitted_settings}
-        return {**settings, self.token_limit_name: decoding.max_tokens, **self.options}
+    def fetch_completion(self, request: Request, decoding: Decoding, **fields: Any) -> Completion:
+        settings = {"temperature": decoding.temperature, "top_p": decoding.top_p, "seed": request.seed}
+        accepted = {name: value for name, value in settings.items() if name not in self.omitted_settings}
+        parameters = {**accepted, self.token_limit_name: decoding.max_tokens, **self.options, **fields}
+        return self.client.fetch_chat_completion(request, parameters)
 
     def send_probe(self, temperature: float = 1.0, top_p: float = 1.0) -> str:
         """Return the visible text of one short response, sampled with a new seed."""
-        parameters = self.build_parameters(Decoding(temperature, top_p, self.probe_tokens))
         request = Request(_PROBE_MESSAGES, next(self.seeds), self.reasoning_effort)
-        completion = self.client.fetch_completion(request, parameters)
+        completion = self.fetch_completion(request, Decoding(temperature, top_p, self.probe_tokens))
         return ((completion.reasoning_content or "") + completion.response).strip()
 
     def negotiate_parameters(self) -> frozenset[str]:
         """Adapt the parameters to the server, and return the settings that it does not demonstrably apply."""
+        require(  # Anthropic's compatible endpoint lowers it without a word
+            self.decoding.temperature <= 1 or not _CLAUDE_NAME.search(self.client.model),
+            f"Claude models take a temperature of at most 1, got {self.decoding.temperature}; pass --temperature",
+        )
         has_text = bool(self._probe_until_accepted()) or self._extend_probe_limit()
         if has_text and self.decoding.temperature and not self._has_varied_responses():
             self._enable_sampling()
-            unapplied = frozenset(self.omitted_settings)
+            unapplied = _SAMPLING_SETTINGS & self.omitted_settings
         elif "temperature" in self.omitted_settings or (has_text and self._is_greedy_at_zero()):
-            unapplied = frozenset(self.omitted_settings)
+            unapplied = _SAMPLING_SETTINGS & self.omitted_settings
         else:
             unapplied = _SAMPLING_SETTINGS
         for name in sorted(unapplied):
             behavior = "rejects" if name in self.omitted_settings else "shows no effect of"
             _logger.warning("%s %s %s, which is recorded as null.", self.client.url, behavior, name)
         return unapplied
-
-    def require_distinct_efforts(self, efforts: Sequence[str]) -> None:
-        """Refuse a server whose greedy responses and log-probabilities are identical at all `efforts`.
-
-        Short probes without log-probabilities prove nothing, since a hosted model may answer them alike.
-        """
-        if len(efforts) < 2:
-            return
-        parameters = self.build_parameters(replace(GREEDY, max_tokens=self.probe_tokens))
-        completions = [
-            self.client.fetch_completion(Request(_PROBE_MESSAGES, 0, effort), parameters)
-            for effort in (efforts[0], *efforts)
-        ][1:]  # the first request only fills the server's prompt cache, which changes the rounding
-        require(
-            completions[0].logprob is None or len(set(completions)) > 1,
-            f"{self.client.url} ignores reasoning_effort: its tokens and log-probabilities are identical at "
-            f"{', '.join(efforts)}; use --budgets instead",
-        )
 
     def _probe_until_accepted(self) -> str:
         """Drop or rename one rejected parameter per attempt. Each is changed at most once."""
@@ -87,6 +74,9 @@ class Negotiator:
                     del self.options["logprobs"]
                 elif "max_tokens" in error.detail and self.token_limit_name == "max_tokens":
                     self.token_limit_name = "max_completion_tokens"
+                elif "seed" in error.detail and "seed" not in self.omitted_settings:
+                    self.omitted_settings.add("seed")
+                    _logger.warning("%s rejects seed, so its samples cannot be repeated.", self.client.url)
                 elif "top_p" in error.detail and "top_p" not in self.omitted_settings:
                     self.omitted_settings.add("top_p")
                 elif "temperature" in error.detail and "temperature" not in self.omitted_settings:
@@ -118,7 +108,7 @@ class Negotiator:
         return any(self.send_probe(temperature) != first_text for _ in range(_PROBE_COUNT - 1))
 
     def _enable_sampling(self) -> None:
-        self.options["extra_body"] = _DO_SAMPLE
+        self.options |= _DO_SAMPLE
         try:
             is_sampling = self._has_varied_responses()
         except RejectedRequestError:

@@ -1,9 +1,9 @@
 """The interface that every engine implements, and the types that cross it."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol
 
 from cotlen.errors import require
 
@@ -11,7 +11,13 @@ from cotlen.errors import require
 STOP_REASONS = frozenset({"stop", "eos", "eos_token", "end_turn", "stop_sequence", "complete", "completed"})
 LENGTH_REASONS = frozenset({"length", "max_tokens", "max_output_tokens", "model_length"})
 
+TEMPLATE_FIELD = "chat_template_kwargs"
+NATIVE_BUDGET_FIELDS = ("thinking_token_budget", "thinking_budget_tokens")  # vLLM's and llama.cpp's
+
 Messages = list[dict[str, str]]
+Precision = Literal["float32", "bfloat16", "int8"]
+RequestFields = Mapping[str, Any]  # engine parameters other than those of `Decoding`
+TokenCallback = Callable[[int], object]  # takes the number of tokens generated since its last call
 
 
 @dataclass(frozen=True)
@@ -42,6 +48,7 @@ class Request:
     messages: Messages
     seed: int
     reasoning_effort: str | None = None
+    forced_steps: int | None = None
 
 
 @dataclass(frozen=True)
@@ -60,71 +67,79 @@ class Failure:
     cause: str
 
 
-Outcomes = Iterator[tuple[int, Completion | Failure]]
+@dataclass(frozen=True)
+class Response:
+    """One row of a file of responses."""
+
+    completion: Completion
+    budget: int | None = None  # None is unlimited
+    forced: bool | None = (
+        False  # None where a server applied the budget, and does not say whether it was reached
+    )
+
+
+Outcomes = Iterator[tuple[int, list[Response] | Failure]]  # by the index of the request, in any order
 
 
 @dataclass(frozen=True)
-class Prefix[Token]:
-    """The start of a response to the request at `index`, to be continued for at most `max_tokens` tokens."""
+class Prefix:
+    """A prompt with the start of its response, to be continued for at most `decoding.max_tokens` tokens."""
 
-    index: int
-    tokens: tuple[Token, ...]
+    tokens: tuple[int, ...]
     seed: int
-    max_tokens: int
+    decoding: Decoding
+    stop: str | None = None  # a character; the engine may stop after the first token that holds it
 
 
 @dataclass(frozen=True)
-class Continuation[Token]:
-    tokens: list[Token]  # including the EOS token
-    logprobs: list[float]  # of each token, before temperature
-    ended: bool
+class Continuation:
+    tokens: list[int]  # including the EOS token
+    logprobs: list[float | None]  # of each token, before temperature; None where a server omits it
+    ended: bool  # whether the last token is the EOS token
 
     @property
-    def logprob(self) -> float:
-        return sum(self.logprobs) / len(self.logprobs)
+    def text_tokens(self) -> list[int]:
+        return self.tokens[:-1] if self.ended else self.tokens
 
 
-class PrefixSession[Token](Protocol):
-    """A batch of requests whose responses can be cut at any token and continued."""
-
-    requests: dict[int, Request]
-
-    def get_free_context(self, index: int) -> int:
-        """Return the number of tokens that fit in the context after the prompt."""
-
-    def get_prompt_opening(self, index: int) -> str:
-        """Return the thinking marker with which the chat template ends the prompt, or an empty string."""
-
-    def encode_text(self, text: str) -> list[Token]: ...
-
-    def decode_tokens(self, tokens: Sequence[Token]) -> str:
-        """Return the text of `tokens`, with any thinking markers and without the EOS token."""
-
-    def extend_traces(
-        self, prefixes: Sequence[Prefix[Token]], decoding: Decoding
-    ) -> Sequence[Continuation[Token] | Failure]:
-        """Sample a continuation of each prefix. Later prefixes will start with its tokens."""
-
-    def generate_answers(
-        self, prefixes: Sequence[Prefix[Token]], is_complete: Callable[[Sequence[Token]], bool]
-    ) -> Sequence[Continuation[Token] | Failure]:
-        """Continue each prefix greedily. The engine may stop once `is_complete` holds for the new tokens."""
+# One sample's logic. It yields a prefix, receives its continuation, and so on until it returns its result.
+type Program[Result] = Generator[Prefix, Continuation, Result]
 
 
-type SessionFunction[Result] = Callable[[PrefixSession[Any]], Iterator[tuple[int, Result]]]
-RequestFields = Mapping[str, Any]  # engine parameters other than those of `Decoding`
+class ProgramRun[Result]:
+    """A started program, with either the prefix that it is waiting on or its result."""
+
+    result: Result
+
+    def __init__(self, index: int, program: Program[Result]) -> None:
+        self.index = index
+        self.program = program
+        self.prefix = next(program)
+
+    def resume(self, continuation: Continuation) -> bool:
+        """Send `continuation` to the program, and return whether it waits on another prefix."""
+        try:
+            self.prefix = self.program.send(continuation)
+        except StopIteration as stop:
+            self.result = stop.value
+            return False
+        return True
 
 
-class Engine(Protocol):
-    unapplied_settings: frozenset[str]  # fields of `Decoding` that the engine rejects or ignores
+class TokenEngine(Protocol):
+    """An engine that continues token ids."""
 
-    def generate_completions(self, requests: Sequence[Request], decoding: Decoding) -> Outcomes:
-        """Yield each request's index and outcome, in any order. Raise `CotlenError` if none can be served."""
+    tokenizer: Any
+    context_length: int
 
-    def run_sessions[Result](
-        self, requests: Sequence[Request], decoding: Decoding, function: SessionFunction[Result]
+    def run_programs[Result](
+        self, programs: Iterable[Program[Result]], on_tokens: TokenCallback = ...
     ) -> Iterator[tuple[int, Result | Failure]]:
-        """Partition `requests` into sessions, and yield the indices and results of `function` on each."""
+        """Yield each program's index and result as it finishes. Raise `CotlenError` if none can be served."""
+
+
+def ignore_tokens(token_count: int) -> None:
+    """The default `TokenCallback`."""
 
 
 def is_finished(finish_reason: object) -> bool:

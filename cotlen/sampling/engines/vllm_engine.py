@@ -1,31 +1,23 @@
 """vLLM in this process, on one GPU or several."""
 
-import logging
 import multiprocessing
 import os
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
-from itertools import batched
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from itertools import islice, starmap
 from typing import Any
 
 from cotlen.errors import CotlenError
-from cotlen.sampling.engines.in_process import (
-    TEMPLATE_FIELD,
-    TokenizerSession,
-    describe_load_error,
-    encode_requests,
-)
+from cotlen.sampling.chat import describe_load_error
 from cotlen.sampling.engines.protocol import (
-    GREEDY,
-    Completion,
+    TEMPLATE_FIELD,
     Continuation,
-    Decoding,
     Failure,
-    Outcomes,
-    Prefix,
-    Request,
+    Program,
+    ProgramRun,
     RequestFields,
-    SessionFunction,
+    TokenCallback,
+    ignore_tokens,
     is_finished,
 )
 
@@ -33,23 +25,21 @@ from cotlen.sampling.engines.protocol import (
 OFFLINE_ENVIRONMENT = {"VLLM_NO_USAGE_STATS": "1", "VLLM_DO_NOT_TRACK": "1", "VLLM_HOST_IP": "127.0.0.1"}
 MAX_ATTEMPTS = 3
 _FIT_CONTEXT_TO_CACHE = -1  # as `max_model_len`: the longest context that the KV cache can hold
-_logger = logging.getLogger(__name__)
 
 
 class VllmEngine:
-    unapplied_settings: frozenset[str] = frozenset()
-
     def __init__(
         self, model: str, tensor_parallel: int, batch_size: int, fields: RequestFields | None = None
     ) -> None:
         os.environ.update(OFFLINE_ENVIRONMENT | dict(os.environ))
         from vllm import LLM
+        from vllm.exceptions import VLLMError
 
         # A spawned child restores its parent's start method, and "loky" is not registered there.
         if multiprocessing.get_start_method(allow_none=True) == "loky":
             multiprocessing.set_start_method("spawn", force=True)
         self.batch_size = batch_size
-        self.fields = fields or {}
+        self.fields = {name: value for name, value in (fields or {}).items() if name != TEMPLATE_FIELD}
         try:
             self.llm = LLM(
                 model,
@@ -59,115 +49,63 @@ class VllmEngine:
             )
         except OSError as error:
             raise CotlenError(describe_load_error(model, error)) from None
-        except (ValueError, RuntimeError) as error:
+        except (ValueError, RuntimeError, VLLMError) as error:
             raise CotlenError(f"vLLM could not start {model!r}: {' '.join(str(error).split())}") from None
+        self.tokenizer = self.llm.get_tokenizer()
+        self.context_length = self.llm.model_config.max_model_len
 
-    @property
-    def tokenizer(self) -> Any:
-        return self.llm.get_tokenizer()
-
-    def generate_completions(self, requests: Sequence[Request], decoding: Decoding) -> Outcomes:
-        prompts, failures = self._encode_requests(requests, decoding)
-        yield from failures.items()
-        for indices in batched(prompts, self.batch_size):  # a kill loses at most one batch
-            outputs = self.generate_outputs([(prompts[i], requests[i].seed, decoding) for i in indices])
-            for index, output in zip(indices, outputs, strict=True):
-                yield index, output if isinstance(output, Failure) else _convert_output(output)
-
-    def run_sessions[Result](
-        self, requests: Sequence[Request], decoding: Decoding, function: SessionFunction[Result]
+    def run_programs[Result](
+        self, programs: Iterable[Program[Result]], on_tokens: TokenCallback = ignore_tokens
     ) -> Iterator[tuple[int, Result | Failure]]:
-        prompts, failures = self._encode_requests(requests, decoding)
-        yield from failures.items()
-        for indices in batched(prompts, self.batch_size):
-            yield from function(VllmSession(self, requests, {index: prompts[index] for index in indices}))
+        """Step vLLM's engine, which `LLM.generate` would run until its slowest request ends. Aborts are retried."""
+        pending = starmap(ProgramRun, enumerate(programs))
+        running: dict[str, ProgramRun[Result]] = {}
+        abort_counts: Counter[int] = Counter()
+        while True:
+            for run in islice(pending, self.batch_size - len(running)):
+                running[self._submit_prefix(run)] = run
+            if not running:
+                return
+            for output in self.llm.llm_engine.step():
+                run = running.pop(output.request_id)
+                (completion,) = output.outputs
+                on_tokens(len(completion.token_ids))
+                if not is_finished(completion.finish_reason):
+                    abort_counts[run.index] += 1
+                    if abort_counts[run.index] == MAX_ATTEMPTS:
+                        yield run.index, Failure(f"vLLM ended the response with {completion.finish_reason!r}")
+                        continue
+                elif not run.resume(_convert_completion(completion)):
+                    yield run.index, run.result
+                    continue
+                running[self._submit_prefix(run)] = run
 
-    def _encode_requests(
-        self, requests: Sequence[Request], decoding: Decoding
-    ) -> tuple[dict[int, tuple[int, ...]], dict[int, Failure]]:
-        context_length = self.llm.model_config.max_model_len
-        prompts, failures = encode_requests(self.tokenizer, requests, context_length, self.fields)
-        if any(len(prompt) + decoding.max_tokens > context_length for prompt in prompts.values()):
-            _logger.warning(
-                "vLLM's context of %d tokens can end a response before max_tokens=%d.",
-                context_length,
-                decoding.max_tokens,
-            )
-        return prompts, failures
-
-    def generate_outputs(self, inputs: Sequence[tuple[tuple[int, ...], int, Decoding]]) -> list[Any]:
-        """Return a `CompletionOutput` or a `Failure` for each prompt, seed and decoding. Aborts are retried."""
+    def _submit_prefix(self, run: ProgramRun[Any]) -> str:
+        """Return the id of the new request. Its prompt repeats earlier token ids, and so hits the prefix cache."""
         from vllm import SamplingParams
+        from vllm.exceptions import VLLMError
+        from vllm.sampling_params import RequestOutputKind
 
-        fields = {name: value for name, value in self.fields.items() if name != TEMPLATE_FIELD}
+        prefix = run.prefix
+        request_id = str(next(self.llm.request_counter))
         try:
-            parameters = [
-                SamplingParams(**vars(decoding), seed=seed, logprobs=0, **fields)
-                for _, seed, decoding in inputs
-            ]
-        except (TypeError, ValueError) as error:
+            parameters = SamplingParams(
+                **vars(prefix.decoding),
+                **self.fields | ({"stop": [prefix.stop]} if prefix.stop else {}),
+                seed=prefix.seed,
+                logprobs=0,
+                flat_logprobs=True,  # a dictionary for each token takes about 390 bytes
+                output_kind=RequestOutputKind.FINAL_ONLY,
+            )
+            prompt = {"type": "token", "prompt_token_ids": list(prefix.tokens)}
+            self.llm.llm_engine.add_request(request_id, prompt, parameters)
+        except (TypeError, ValueError, VLLMError) as error:
             raise CotlenError(f"vLLM rejects the sampling parameters: {error}") from None
-        results: list[Any] = [None] * len(inputs)
-        pending = list(range(len(inputs)))
-        for _ in range(MAX_ATTEMPTS):
-            if not pending:
-                break
-            outputs = self.llm.generate(
-                [{"prompt_token_ids": list(inputs[i][0])} for i in pending],
-                [parameters[i] for i in pending],
-                use_tqdm=False,
-            )
-            for index, output in zip(pending, outputs, strict=True):
-                (results[index],) = output.outputs
-            pending = [i for i in pending if not is_finished(results[i].finish_reason)]
-        for index in pending:
-            results[index] = Failure(f"vLLM ended the response with {results[index].finish_reason!r}")
-        return results
+        return request_id
 
 
-class VllmSession(TokenizerSession):
-    """A `PrefixSession` whose prompts repeat a trace's token ids, so that they hit vLLM's prefix cache."""
-
-    def __init__(
-        self, engine: VllmEngine, requests: Sequence[Request], prompts: dict[int, tuple[int, ...]]
-    ) -> None:
-        tokenizer = engine.tokenizer
-        super().__init__(
-            tokenizer, requests, prompts, engine.llm.model_config.max_model_len, [tokenizer.eos_token_id]
-        )
-        self.engine = engine
-
-    def extend_traces(
-        self, prefixes: Sequence[Prefix[int]], decoding: Decoding
-    ) -> list[Continuation[int] | Failure]:
-        inputs = [
-            (
-                self.prompts[prefix.index] + prefix.tokens,
-                prefix.seed,
-                replace(decoding, max_tokens=prefix.max_tokens),
-            )
-            for prefix in prefixes
-        ]
-        outputs = self.engine.generate_outputs(inputs)
-        return [output if isinstance(output, Failure) else self._convert_tokens(output) for output in outputs]
-
-    def generate_answers(
-        self, prefixes: Sequence[Prefix[int]], is_complete: Callable[[Sequence[int]], bool]
-    ) -> list[Continuation[int] | Failure]:
-        return self.extend_traces(prefixes, GREEDY)
-
-    def _convert_tokens(self, output: Any) -> Continuation[int]:
-        tokens = list(output.token_ids)
-        if isinstance(output.stop_reason, int):  # a further EOS token of the model's generation config
-            self.eos_token_ids.add(output.stop_reason)
-        logprobs = [
-            candidates[token].logprob for token, candidates in zip(tokens, output.logprobs, strict=True)
-        ]
-        return Continuation(tokens, logprobs, output.finish_reason == "stop")
-
-
-def _convert_output(output: Any) -> Completion:
-    token_count = len(output.token_ids)
-    total = output.cumulative_logprob
-    logprob = total / token_count if token_count and total is not None else None
-    return Completion(output.text, token_count, output.finish_reason, logprob)
+def _convert_completion(completion: Any) -> Continuation:
+    tokens = list(completion.token_ids)
+    logprobs = [completion.logprobs[index][token].logprob for index, token in enumerate(tokens)]
+    ended = completion.finish_reason == "stop" and not isinstance(completion.stop_reason, str)
+    return Continuation(tokens, logprobs, ended)
