@@ -14,7 +14,7 @@ from cotlen.errors import require
 from cotlen.rl.policy import Rollouts, Scores, build_scores
 from cotlen.rl.settings import LlmRun
 from cotlen.rl.shaping import Response, build_reward_function
-from cotlen.sampling.chat import ChatTokenizer, load_tokenizer
+from cotlen.sampling.engines.chat_tokenizer import ChatTokenizer, load_tokenizer
 from cotlen.sampling.engines.loading import load_model
 from cotlen.sampling.engines.local import LocalEngine
 from cotlen.sampling.engines.protocol import Decoding, Prefix, Request

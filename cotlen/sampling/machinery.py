@@ -7,7 +7,7 @@ from importlib.util import find_spec
 from typing import Literal, Protocol, get_args
 
 from cotlen.errors import CotlenError, require
-from cotlen.sampling.chat import load_tokenizer
+from cotlen.sampling.engines.chat_tokenizer import load_tokenizer
 from cotlen.sampling.engines.protocol import TEMPLATE_FIELD, Outcomes, Precision, Request, TokenCallback
 from cotlen.sampling.forcing.generator import TokenGenerator
 from cotlen.sampling.plan import Sampling

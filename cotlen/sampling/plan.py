@@ -154,7 +154,7 @@ class Sampling:
         for name in ("budgets", "forced_steps"):
             counts = getattr(self, name)
             require(
-                all(isinstance(count, Integral) and count >= 1 for count in counts),
+                all(isinstance(count, Integral) and int(count) >= 1 for count in counts),
                 f"{name} must be integers of 1 or more, got {counts}",
             )
             object.__setattr__(self, name, tuple(sorted(set(map(int, counts)))))

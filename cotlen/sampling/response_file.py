@@ -88,7 +88,7 @@ class ResponseFile:
             (item.question.id, item.sample, item.request.reasoning_effort, item.request.forced_steps): item
             for item in plan
         }
-        finished_rows: dict[tuple[object, ...], list[tuple[int, int | None]]] = {}
+        finished_rows: dict[tuple[str, int, str | None, int | None], list[tuple[int, int | None]]] = {}
         for line_number, end_offset, has_newline, row in read_rows(self.path) if self.path.exists() else ():
             self._require_same_settings(row["settings"])
             self.end_offset = end_offset

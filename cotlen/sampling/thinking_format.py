@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from cotlen.errors import CotlenError
-from cotlen.sampling.chat import ChatTokenizer
+from cotlen.sampling.engines.chat_tokenizer import ChatTokenizer
 from cotlen.sampling.engines.protocol import Request
 from cotlen.sampling.sequences import count_common_prefix
 

@@ -13,7 +13,7 @@ from cotlen.bench.budgets import sample_budgets_separately, sample_sweep
 from cotlen.cli import app
 from cotlen.errors import CotlenError
 from cotlen.sampling import Decoding, Machinery, Sampling, sample
-from cotlen.sampling.chat import ChatTokenizer
+from cotlen.sampling.engines.chat_tokenizer import ChatTokenizer
 from cotlen.sampling.engines.local import LocalEngine
 from cotlen.sampling.engines.protocol import Prefix, Request
 from cotlen.sampling.forcing.generator import TokenGenerator

@@ -16,6 +16,7 @@ _INT8_MAX = 127
 _ZERO_POINT = 128  # of the unsigned activations
 _QUANTIZATION_CHUNK_ROWS = 256
 _POINTWISE_GEOMETRY = ([1, 1], [0, 0], [1, 1], 1)  # stride, padding, dilation and groups of a 1x1 convolution
+_FLOAT_OUTPUT = (1.0, 0, torch.float32, "none", (), "")  # scale, zero point and dtype, with no fused operator
 
 
 class _PackedLinear(nn.Module):
@@ -68,16 +69,8 @@ class Int8Linear(_PackedLinear):
         quantized = rotated.div_(token_scales).add_(_ZERO_POINT + 0.5).to(torch.uint8)  # the cast truncates
         image = quantized[None, None].permute(0, 3, 1, 2)  # (1, in features, 1, tokens), channels last
         weights = (self.packed_weight, self.scales, self.zero_points, self.offsets)
-        output_options = (
-            1.0,
-            0,
-            torch.float32,
-            "none",
-            [],
-            "",
-        )  # scale, zero point, dtype, no fused operator
         product = torch.ops.onednn.qconv2d_pointwise(
-            image, 1.0, 0, *weights, *_POINTWISE_GEOMETRY, *output_options
+            image, 1.0, 0, *weights, *_POINTWISE_GEOMETRY, *_FLOAT_OUTPUT
         )
         outputs = product[0, :, 0].T.mul_(token_scales)  # (tokens, out features)
         if self.bias is not None:

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from transformers import AutoModelForCausalLM
 
 from cotlen.errors import require
-from cotlen.sampling.chat import load_pretrained
+from cotlen.sampling.engines.chat_tokenizer import load_pretrained
 from cotlen.sampling.engines.cpu_linear import Float32Linear, Int8Linear
 from cotlen.sampling.engines.paged_batch import supports_paging
 from cotlen.sampling.engines.protocol import Precision

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from cotlen.errors import CotlenError
-from cotlen.sampling.chat import load_tokenizer
+from cotlen.sampling.engines.chat_tokenizer import load_tokenizer
 from cotlen.sampling.engines.loading import load_inference_model
 from cotlen.sampling.engines.padded_batch import PaddedBatch
 from cotlen.sampling.engines.paged_batch import PagedBatch, Row, supports_paging

@@ -14,6 +14,9 @@ from cotlen.sampling.engines.paged_batch import Row
 class PaddedBatch:
     """Such a cache cannot be cut or joined, so a row that is new or was cut waits until the running rows end."""
 
+    cache: Any
+    mask: Tensor  # (rows, positions)
+
     def __init__(self, model: Any, max_positions: int | None) -> None:
         self.model = model
         self.max_positions = max_positions
@@ -45,8 +48,8 @@ class PaddedBatch:
             tokens = torch.tensor(
                 [[-1] * (width - len(row.tokens)) + row.tokens for row in rows], device=device
             )
-            self.cache: Any = DynamicCache(config=self.model.config.get_text_config())
-            self.mask: Tensor = (tokens >= 0).long()
+            self.cache = DynamicCache(config=self.model.config.get_text_config())
+            self.mask = (tokens >= 0).long()
         self.cached_rows = [*running]
         positions = (self.mask.cumsum(1)[:, -tokens.shape[1] :] - 1).clamp(min=0)
         inputs = {"attention_mask": self.mask, "position_ids": positions, self.cache_argument: self.cache}

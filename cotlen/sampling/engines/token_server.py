@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from cotlen.errors import CotlenError, require
-from cotlen.sampling.chat import ChatTokenizer
+from cotlen.sampling.engines.chat_tokenizer import ChatTokenizer
 from cotlen.sampling.engines.client import RequestError, ServerClient
 from cotlen.sampling.engines.completions import parse_token_ids, parse_token_logprobs
 from cotlen.sampling.engines.concurrency import map_concurrently

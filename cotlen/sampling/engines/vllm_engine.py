@@ -8,7 +8,7 @@ from itertools import islice, starmap
 from typing import Any
 
 from cotlen.errors import CotlenError
-from cotlen.sampling.chat import describe_load_error
+from cotlen.sampling.engines.chat_tokenizer import describe_load_error
 from cotlen.sampling.engines.protocol import (
     TEMPLATE_FIELD,
     Continuation,

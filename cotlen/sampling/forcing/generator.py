@@ -5,7 +5,7 @@ import logging
 from collections.abc import Sequence
 
 from cotlen.errors import CotlenError, require
-from cotlen.sampling.chat import ChatTokenizer
+from cotlen.sampling.engines.chat_tokenizer import ChatTokenizer
 from cotlen.sampling.engines.protocol import (
     Failure,
     Outcomes,

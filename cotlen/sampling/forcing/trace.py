@@ -6,7 +6,7 @@ from statistics import fmean
 
 from cotlen.errors import require
 from cotlen.grading.thinking import find_markers
-from cotlen.sampling.chat import ChatTokenizer
+from cotlen.sampling.engines.chat_tokenizer import ChatTokenizer
 from cotlen.sampling.engines.protocol import GREEDY, Completion, Decoding, Prefix, Program
 from cotlen.sampling.sequences import count_common_prefix
 from cotlen.sampling.thinking_format import ThinkingFormat
