@@ -35,9 +35,8 @@ from cotlen.plots import (
     plot_with_interval,
     set_log_ticks,
 )
-from cotlen.studies import reasoning
+from cotlen.studies import reasoning, reasoning_probes
 from cotlen.studies import reasoning_policies as policies
-from cotlen.studies.reasoning_probes import PROBE_TOKENS
 
 result = results.load("reasoning", recompute=recompute)
 
@@ -218,7 +217,7 @@ display_figure(
     fig,
     caption="Accuracy against tokens (left) and against latency (right), as means over four sizes of Qwen3 on 90 questions. Along a line, the budget, the number of agreeing answers or the number of responses grows. "
     "Budgets and early exit trade accuracy for tokens along nearly the same curve. Votes that favour short responses come close to a majority of 64 on about a seventh of its tokens, "
-    f"and only the parallel ones are also faster. A forced answer is charged {PROBE_TOKENS} tokens, and votes are averaged over 400 random orders. Policies below 0.2 are not shown. "
+    f"and only the parallel ones are also faster. A forced answer is charged {reasoning_probes.PROBE_TOKENS} tokens, and votes are averaged over 400 random orders. Policies below 0.2 are not shown. "
     f"Both of our rules were tuned on these models, which flatters them. {result.origin}",
     alt="Two panels of accuracy against cost for seven kinds of policy. The parallel vote is near the top of both at a low cost, and the serial votes are far to the right in latency.",
 )

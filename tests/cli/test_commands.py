@@ -45,7 +45,7 @@ def test_options_take_their_defaults_from_the_settings(run_cli, monkeypatch):
     monkeypatch.setattr(sampling, "sample", lambda *arguments: calls.append(arguments) or 0)
     monkeypatch.setattr(sampling.Decoding.__init__, "__defaults__", (0.7, 0.5, 77))
     run_cli("sample --model m --dataset sum-2")
-    [(settings, _, engine_config, _)] = calls
+    [(settings, _, engine_config, *_)] = calls
     assert settings == sampling.Sampling("m", "sum-2", decoding=sampling.Decoding(0.7, 0.5, 77))
     assert engine_config == sampling.Machinery()
     assert "[default: 77]" in run_cli("sample --help")[1]

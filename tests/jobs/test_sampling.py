@@ -9,8 +9,8 @@ from cotlen.sampling import Decoding, Machinery, Sampling
 @pytest.mark.parametrize(
     ("override", "is_dropped"),
     [
-        ({"response": "", "finish_reason": "stop"}, True),
-        ({"response": "", "finish_reason": None}, True),
+        ({"response": "", "finish_reason": "stop"}, False),
+        ({"response": "", "finish_reason": None, "tokens": None}, True),
         ({"finish_reason": "content_filter"}, True),
         ({"response": "", "finish_reason": "length"}, False),
         ({"response": "", "finish_reason": "max_tokens"}, False),
