@@ -122,7 +122,8 @@ def test_a_test_that_would_have_to_be_executed_is_refused():
 def test_the_sixty_reference_solutions_pass_and_broken_ones_fail(shared_data):
     rows = [row for _, row in read_file_rows(next((shared_data / "leetcode").glob("*.gz")))]
     assert len(rows) == 60
+    limits = sandbox.Limits(seconds=600)  # on a slow processor, one solution exceeds the default
     for row in rows:
         problem, method = Problem.from_row(row), row["entry_point"].partition(".")[2]
-        assert passes_tests(row["completion"], problem), row["task_id"]
+        assert passes_tests(row["completion"], problem, limits), row["task_id"]
         assert not passes_tests(f"{row['completion']}\nSolution.{method} = lambda *_, **__: -7", problem)
