@@ -35,6 +35,8 @@ def label_axes(ax: Axes, x_label: str, y_label: str, is_percentage: bool = True)
         ax.set_ylim(max(low, -0.02), min(high, 1.02))
         ax.yaxis.set_major_formatter(PercentFormatter(1, decimals=0 if high - low > 0.05 else 1))
     entry_count = len(ax.get_legend_handles_labels()[0])
+    if not entry_count:
+        return
     column_count = 3 if entry_count > 4 else 2
     row_count = math.ceil(entry_count / column_count)
     ax.figure.subplots_adjust(top=0.83 - 0.065 * max(row_count - 3, 0))  # the margin holds three legend rows

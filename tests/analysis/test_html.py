@@ -10,6 +10,7 @@ import pytest
 import cotlen
 from cotlen.analysis import html
 from cotlen.errors import CotlenError
+from cotlen.plots.report import create_panel, label_axes
 from cotlen.stats.calibration import simulate
 
 SPECIAL_CHARACTERS = "<script>alert(1)</script> $\\frac{$ =1+1 模型"
@@ -95,3 +96,9 @@ def test_a_released_report_is_replaced_with_its_permissions(small_analysis, tmp_
     path.chmod(0o600)
     small_analysis.save_html(path)
     assert "2 questions" in path.read_text() and path.stat().st_mode & 0o777 == 0o600
+
+
+def test_a_panel_with_nothing_to_label_has_no_legend():
+    figure, ax = create_panel()
+    label_axes(ax, "Budget", "Accuracy")
+    assert not figure.legends
