@@ -6,42 +6,42 @@ parts:
     chapters:
       - file: notebooks/01_introduction
       - file: notebooks/02_task
-      - file: notebooks/02a_playground
-      - file: notebooks/03_scaling
-      - file: notebooks/04_triangle
-      - file: notebooks/05_loops
-      - file: notebooks/06_self_correction
-      - file: notebooks/07_best_length
-      - file: notebooks/08_checks
-      - file: notebooks/08a_long_chains
-      - file: notebooks/09_your_task
-      - file: notebooks/10_rl
+      - file: notebooks/03_playground
+      - file: notebooks/04_scaling
+      - file: notebooks/05_triangle
+      - file: notebooks/06_loops
+      - file: notebooks/07_self_correction
+      - file: notebooks/08_best_length
+      - file: notebooks/09_checks
+      - file: notebooks/10_long_chains
+      - file: notebooks/11_your_task
+      - file: notebooks/12_rl
   - caption: Real LLMs
     numbered: 1
     chapters:
-      - file: notebooks/11_llms
-      - file: notebooks/12_is_the_u_real
-      - file: notebooks/13_voting
-      - file: notebooks/14_grpo
-      - file: notebooks/15_reasoning_models
+      - file: notebooks/13_llms
+      - file: notebooks/14_is_the_u_real
+      - file: notebooks/15_voting
+      - file: notebooks/16_grpo
+      - file: notebooks/17_reasoning_models
   - caption: How it works
     numbered: 1
     chapters:
-      - file: notebooks/16_model
-      - file: notebooks/17_decoding
-      - file: notebooks/18_policy_update
-      - file: notebooks/19_vote
+      - file: notebooks/18_model
+      - file: notebooks/19_decoding
+      - file: notebooks/20_policy_update
+      - file: notebooks/21_vote
   - caption: The theory
     numbered: 1
     chapters:
-      - file: notebooks/20_optimal_length
-      - file: notebooks/21_scaling_laws
-      - file: notebooks/22_bandit
-      - file: notebooks/23_general_errors
-      - file: notebooks/24_random_errors
-      - file: notebooks/25_explorer
-      - file: notebooks/26_errata
-      - file: notebooks/28_theory_on_models
+      - file: notebooks/22_optimal_length
+      - file: notebooks/23_scaling_laws
+      - file: notebooks/24_bandit
+      - file: notebooks/25_general_errors
+      - file: notebooks/26_random_errors
+      - file: notebooks/27_explorer
+      - file: notebooks/28_errata
+      - file: notebooks/29_theory_on_models
   - caption: Verdicts
     numbered: 1
     chapters:

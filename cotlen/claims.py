@@ -54,7 +54,7 @@ class Claim:
 
 _ROW_FIELDS = ("id", "source", "statement", "paper", "chapter", "short")  # the fields of `Claim` in a row
 # The studies that have a chapter other than that of the claims which they test.
-_STUDY_CHAPTERS = {"budget": "08_checks", "reasoning": "15_reasoning_models"}
+_STUDY_CHAPTERS = {"budget": "09_checks", "reasoning": "17_reasoning_models"}
 _GPT2_PEAK = {
     "peak accuracy minus that of the closer end": f"{PEAK_MARGIN_WORDING} That is a mean over difficulties."
 }
@@ -80,7 +80,7 @@ CLAIMS = (
         "Figure 1a",
         "On sums, accuracy rises and then falls as chains get longer",
         "Accuracy peaks at a middle length, for a GPT-2 of 6 layers on sums of 12 to 80 additions.",
-        "03_scaling",
+        "04_scaling",
         "Does accuracy on sums rise and then fall as chains get longer?",
         wordings=_GPT2_PEAK,
         observers={"scaling": observations.describe_peak, "budget": observations.describe_resource_law},
@@ -92,7 +92,7 @@ CLAIMS = (
         "The best length grows with difficulty",
         "Best lengths of 4, 5, 8 and 10 steps, for 16, 24, 32 and 40 additions (Table 1). Doubling the "
         "difficulty multiplies them by about 2.",
-        "03_scaling",
+        "04_scaling",
         "Do harder sums need longer chains?",
         wordings={
             "slope of log N* on log T": "Doubling the difficulty multiplies the best length by {:doubling}."
@@ -105,7 +105,7 @@ CLAIMS = (
         "Figure 3a",
         "The best step size grows with difficulty",
         "It rises in Figure 3a. Table 1 has best step sizes of 4, 5, 4 and 4, for 16, 24, 32 and 40 additions.",
-        "03_scaling",
+        "04_scaling",
         "Do harder sums need larger steps?",
         wordings={
             "slope of log t* on log T": "Doubling the difficulty multiplies the best step size by {:doubling}."
@@ -117,7 +117,7 @@ CLAIMS = (
         "Figure 3b",
         "The best length falls as models get larger",
         "At every difficulty, the best length falls as the model grows from 5 layers to 9.",
-        "03_scaling",
+        "04_scaling",
         "Do larger models do best with shorter chains?",
         wordings={
             "N* of the smallest model over that of the largest": (
@@ -132,7 +132,7 @@ CLAIMS = (
         "Figure 1b",
         "On number triangles, accuracy rises and then falls as chains get longer",
         "Accuracy peaks at a middle length, for a GPT-2 of 5 layers.",
-        "04_triangle",
+        "05_triangle",
         "Does accuracy rise and then fall on a second task, number triangles?",
         wordings=_GPT2_PEAK,
     ),
@@ -141,7 +141,7 @@ CLAIMS = (
         "Figure 3c",
         "Looping a layer more often helps most when steps are hard",
         "The lead of 9 loops over 6 widens as steps grow from 1 addition to 8.",
-        "05_loops",
+        "06_loops",
         "Does looping a layer more often help most when steps are hard?",
         wordings={
             "growth of the gap in accuracy for each operator": (
@@ -155,7 +155,7 @@ CLAIMS = (
         "Table 1",
         "Training on corrected mistakes shortens the best length",
         "Best lengths go from 4, 5, 8 and 10 steps to 2, 2, 3 and 5, for 16, 24, 32 and 40 additions.",
-        "06_self_correction",
+        "07_self_correction",
         "Does training on corrected mistakes shorten the best length?",
         wordings={
             "N* without self-correction over N* with it": (
@@ -169,7 +169,7 @@ CLAIMS = (
         "Section 3.2",
         "Training on corrected mistakes costs no accuracy",
         "No loss of accuracy. The paper gives no number.",
-        "06_self_correction",
+        "07_self_correction",
         "Is training on corrected mistakes free of any cost in accuracy?",
         wordings={
             "best accuracy with self-correction minus without it": (
@@ -183,7 +183,7 @@ CLAIMS = (
         "Figures 5a, 5b",
         "Training on best-length chains beats training on mixed lengths",
         "Higher accuracy at both 6 and 9 layers, when the models choose their own length.",
-        "07_best_length",
+        "08_best_length",
         "Does training on best-length chains beat training on mixed lengths?",
         wordings={
             "gain in accuracy at a freely chosen length": (
@@ -197,7 +197,7 @@ CLAIMS = (
         "Figures 5a, 5b",
         "A small model trained on best-length chains beats a large one trained on mixed lengths",
         "6 layers score above 9, by more on harder sums.",
-        "07_best_length",
+        "08_best_length",
         "Can a small model trained on best-length chains beat a larger one?",
         wordings={
             "gain in accuracy at a freely chosen length": "The small model scores {:points:above:below} the large one."
@@ -209,7 +209,7 @@ CLAIMS = (
         "Section 5.1",
         "That gain comes from the length being the best, and not from training on one length",
         "This is the paper's explanation. It has no control with another single length.",
-        "07_best_length",
+        "08_best_length",
         "Does best-length training help mostly because the length is the best?",
         wordings={
             "share of the gain that training on the longest": (
@@ -223,7 +223,7 @@ CLAIMS = (
         "Section 4",
         "Long chains fail because errors add up, and not only because late positions are rare in training",
         "Assumed by the theory, and not tested.",
-        "08_checks",
+        "09_checks",
         "Do long chains still fail when every position is trained equally?",
         wordings={
             "peak accuracy minus that of the longest chain": (
@@ -237,7 +237,7 @@ CLAIMS = (
         "Section 4",
         "Long chains fail because errors add up, and not only because one model must learn every step size",
         "Assumed by the theory, and not tested.",
-        "08a_long_chains",
+        "10_long_chains",
         "Do long chains still fail in a model trained on nothing else?",
         wordings={
             "accuracy of the middle length minus that of the longest chain": (
@@ -252,7 +252,7 @@ CLAIMS = (
         "Section 4",
         "An error in one step does not make later steps more likely to fail",
         "Assumed by the theory, and not tested.",
-        "08a_long_chains",
+        "10_long_chains",
         "Are later steps as accurate after errors as they are without?",
         wordings={
             "change in the share of flawless second halves": (
@@ -265,7 +265,7 @@ CLAIMS = (
         "Appendix H.2",
         "Copying out a sub-question is about as hard at any step size",
         "Its loss differs about 3 times between the smallest and the largest step.",
-        "28_theory_on_models",
+        "29_theory_on_models",
         "Is copying out a sub-question about as hard at any step size?",
         wordings={
             "ratio of the sub-question losses at the two extreme step sizes": (
@@ -278,7 +278,7 @@ CLAIMS = (
         "Appendix H.2",
         "Step size affects adding far more than it affects copying",
         "The sub-answer's loss varies about 3,000 times as much as the sub-question's (10,000 against 3).",
-        "28_theory_on_models",
+        "29_theory_on_models",
         "Does step size affect adding far more than it affects copying?",
         wordings={
             "the sub-answers' loss ratio between the extreme step sizes": (
@@ -291,7 +291,7 @@ CLAIMS = (
         "Appendix H.2",
         "Copying out a sub-question is about as hard for any model size",
         "The smallest model's loss is about equal to the largest's, from 5 layers to 9.",
-        "28_theory_on_models",
+        "29_theory_on_models",
         "Is copying about as hard for any model size?",
         wordings={
             "sub-question loss of the smallest model over that of the largest": (
@@ -304,7 +304,7 @@ CLAIMS = (
         "Figure 4",
         "Reinforcement learning settles on the best length",
         "PPO settles on 5 steps, which is the most accurate length, on sums of 24 additions.",
-        "10_rl",
+        "12_rl",
         "Does rewarding right answers lead to the best length, if the choice of length learns faster than the rest?",
         wordings={
             "accuracy of the best length minus that of the chosen lengths": (
@@ -319,7 +319,7 @@ CLAIMS = (
         "Section 3.2",
         "Reinforcement learning shortens chains that are too long, and lengthens ones too short",
         "Shown only from a mixed start: chains of about 5, 12 and 24 steps become chains of 5.",
-        "10_rl",
+        "12_rl",
         "If the choice of length learns faster, does reward shorten long chains and lengthen short ones?",
         wordings={
             "factor by which the geometric mean length falls": "From a long start, chains become {:times} shorter.",
@@ -332,7 +332,7 @@ CLAIMS = (
         "For LLMs, accuracy rises and then falls as responses get longer",
         "Reported for Qwen2.5 models of 1.5 to 72 billion weights. The figure compares only "
         "the best length with the longest.",
-        "11_llms",
+        "13_llms",
         "Do real language models show the same rise and fall?",
         wordings={
             "held-out accuracy of the best length minus the closer end": PEAK_MARGIN_WORDING,
@@ -348,7 +348,7 @@ CLAIMS = (
         "Figure 1c; Tables 3, 5",
         "For LLMs, the best length beats the longest",
         "The best length scores 20 to 73 points above the longest on MATH500, and 5 to 8 on WinoGrande.",
-        "11_llms",
+        "13_llms",
         "Does an LLM's best length beat its longest?",
         wordings={
             "held-out accuracy of the best length minus the longest": (
@@ -362,7 +362,7 @@ CLAIMS = (
         "Larger LLMs do best with shorter responses",
         "Best lengths of 11, 10, 3 and 4 steps for Qwen2.5 1.5B, 7B, 32B and 72B, so the "
         "smallest model's is 7 steps longer.",
-        "11_llms",
+        "13_llms",
         "Do larger LLMs do best with shorter responses?",
         wordings={
             "N* of the smaller model minus the larger": "The smaller model's best length is {:steps:longer:shorter}.",
@@ -375,7 +375,7 @@ CLAIMS = (
         "Figures 2b, 7; Tables 2, 4, 6",
         "For LLMs, harder questions need longer responses",
         "Correlations of 0.20 to 0.43 between a question's error rate and its best length.",
-        "11_llms",
+        "13_llms",
         "Do LLMs need longer responses for harder questions?",
         wordings={
             "N* of the hardest third of the questions minus the easiest": (
@@ -391,7 +391,7 @@ CLAIMS = (
         "Figures 5c, 5d",
         "A vote that filters responses by length beats a majority vote",
         "It scores above majority vote for LLaMA3-8B and Qwen2.5-7B on GPQA. The text gives no number.",
-        "13_voting",
+        "15_voting",
         "Does filtering responses by length improve a majority vote?",
         wordings={"accuracy over majority vote": "It scores {:points:above:below} majority vote."},
         observers={"public": _describe_reasoning_vote},
@@ -402,7 +402,7 @@ CLAIMS = (
         "Figure 2c; Table 7",
         "Training an LLM with GRPO can shorten its responses",
         "Responses get shorter as accuracy rises, for Qwen2.5-7B-Instruct on coding problems.",
-        "14_grpo",
+        "16_grpo",
         "Can reinforcement learning shorten an LLM's responses?",
         wordings={"fall in tokens of a finished": "Finished responses get {:tokens:shorter:longer}."},
     ),
@@ -411,7 +411,7 @@ CLAIMS = (
         "Proposition 4.1",
         "A chain's accuracy is the product of its steps' chances of success",
         "Proved, for steps that fail independently.",
-        "20_optimal_length",
+        "22_optimal_length",
         wordings={
             "largest gap to simulation": "The formula is within {} standard errors of simulated chains."
         },
@@ -421,7 +421,7 @@ CLAIMS = (
         "Theorem 4.2",
         "A formula gives the best length, through Lambert's W function",
         "N* = TZ / (M(Z + 1)), with Z = W₋₁(-(1 - T/(Ce))). W₋₁ is the function's lower branch.",
-        "20_optimal_length",
+        "22_optimal_length",
         wordings={
             "share of settings where the printed formula": (
                 "The printed formula has no real value in {:percent} of the settings that we tried."
@@ -434,7 +434,7 @@ CLAIMS = (
         "Corollary 4.3",
         "The best length and step size grow with difficulty, and the best length falls with ability",
         "Proved, up to 90% of the hardest difficulty in training.",
-        "21_scaling_laws",
+        "23_scaling_laws",
         wordings={
             "share of grid moves in the stated direction": "{:percent} of the changes that we tried go the stated way."
         },
@@ -444,7 +444,7 @@ CLAIMS = (
         "Corollary 4.4",
         "Following the gradient of the reward leads to the best length",
         "The policy ends with all its probability on one best length.",
-        "22_bandit",
+        "24_bandit",
         wordings={
             "least final weight on a single best length": "In the worst case, one best length gets only {:percent}."
         },
@@ -455,7 +455,7 @@ CLAIMS = (
         "Theorem I.3",
         "For any error rate with a few natural properties, the best length has a lower bound",
         "The bound holds whenever the best length is above 1 step.",
-        "23_general_errors",
+        "25_general_errors",
         wordings={
             "largest ratio of the lower bound to N*": "As printed, the bound reaches {:times} the best length."
         },
@@ -466,7 +466,7 @@ CLAIMS = (
         "Corollary I.4",
         "For such error rates, the best length falls with ability",
         "Stated of N(M, T), which reads as the best length.",
-        "23_general_errors",
+        "25_general_errors",
         wordings=_WRONG_WAY,
         correction="The lower bound on the best length falls with ability.",
     ),
@@ -475,7 +475,7 @@ CLAIMS = (
         "Corollary I.5",
         "For such error rates, the best length grows with difficulty",
         "Stated of N(M, T), which reads as the best length.",
-        "23_general_errors",
+        "25_general_errors",
         wordings=_WRONG_WAY,
         correction="The lower bound on the best length grows with difficulty.",
     ),
@@ -484,7 +484,7 @@ CLAIMS = (
         "Theorem I.6",
         "With random error rates, accuracy has an upper bound that rises and then falls",
         "The bound holds, and it always rises and then falls.",
-        "24_random_errors",
+        "26_random_errors",
         wordings={
             "share of settings where the bound rises": (
                 "It rises and then falls in {:percent} of the settings that we tried."
@@ -497,7 +497,7 @@ CLAIMS = (
         "Lemma J.1",
         "Accuracy is already falling at a certain length, as Corollary 4.3 needs",
         "The slope there is negative.",
-        "21_scaling_laws",
+        "23_scaling_laws",
         wordings={"largest F(x0)": "The largest slope that we find there is {}."},
     ),
     Claim(
@@ -505,7 +505,7 @@ CLAIMS = (
         "Lemma J.2",
         "The moments of a beta variable have a simple upper bound, as Theorem I.6 needs",
         "No moment exceeds its bound.",
-        "24_random_errors",
+        "26_random_errors",
         wordings={"largest ratio of the moment to its bound": "Each moment is at most {:times} its bound."},
     ),
 )

@@ -150,7 +150,7 @@ display_figure(
 
 # %% tags=["remove-input"]
 display_markdown(
-    f"{conclusion} {row['observed']} {{doc}}`A later chapter <03_scaling>` studies this figure in depth, with the second and third claims."
+    f"{conclusion} {row['observed']} {{doc}}`A later chapter <04_scaling>` studies this figure in depth, with the second and third claims."
 )
 
 # %% [markdown]
@@ -207,7 +207,7 @@ HTML(render_chain_viewer(viewer_samples, setup.base.task))
 # - Smaller steps are easier, but every step is a chance to make an error. Together, these two forces can give accuracy a peak.
 # - We write $T$ for the difficulty, $t$ for the step size, $N$ for the length and $N^*$ for the best length.
 # - {doc}`The next chapter <02_task>` builds the task and trains one of these models, which you can then run in
-#   {doc}`the playground <02a_playground>`. {doc}`The glossary <../book/glossary>` defines every term.
+#   {doc}`the playground <03_playground>`. {doc}`The glossary <../book/glossary>` defines every term.
 #
 # ## Exercises
 #

@@ -54,7 +54,7 @@ display_markdown(
 )
 summaries.display_headlines(rows)
 display_markdown(
-    f"We also derived {{doc}}`the theory </notebooks/26_errata>` again. {summaries.describe_theory(theorem_rows)}"
+    f"We also derived {{doc}}`the theory </notebooks/28_errata>` again. {summaries.describe_theory(theorem_rows)}"
 )
 
 # %% [markdown]
@@ -152,7 +152,7 @@ display_markdown(
 #
 # We test each formal statement by computing both of its sides in many settings: first as the paper prints it, and then, if
 # that fails, in a corrected form. One failing setting refutes a statement. Passing all of them is not a proof, so the
-# theory chapters also derive each one. The symbols are explained in {doc}`20_optimal_length`.
+# theory chapters also derive each one. The symbols are explained in {doc}`22_optimal_length`.
 
 # %% tags=["remove-input"]
 summaries.display_scorecard(theorem_rows)

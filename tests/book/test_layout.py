@@ -105,13 +105,13 @@ def test_a_chapter_fits_and_labels_its_solutions(site, page, chapter):
 
 
 def test_the_series_of_a_figure_are_readable_by_the_style_check(site, page):
-    open_on_phone(page, site / "notebooks" / "15_reasoning_models.html")
+    open_on_phone(page, site / "notebooks" / "17_reasoning_models.html")
     series = page.locator("figure.cotlen img").evaluate_all(READ_SERIES)[0]
     assert (len(series), len({line["color"] for line in series})) == (8, 4)
 
 
 def test_equations_shrink_when_the_screen_becomes_too_narrow_for_them(site, page):
-    open_on_phone(page, site / "notebooks" / "24_random_errors.html")
+    open_on_phone(page, site / "notebooks" / "26_random_errors.html")
     page.set_viewport_size({"width": 240, "height": 664})
     page.wait_for_selector("mjx-math[style*='font-size']")
     equations = page.locator("mjx-container[display] mjx-math")

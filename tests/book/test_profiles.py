@@ -18,7 +18,7 @@ def test_smoke_profile_computes_every_study_and_is_labelled(tmp_path):
     site = build_book(tmp_path, profile="smoke", chapters=CHAPTERS)
     for chapter in CHAPTERS:
         assert "this is no evidence" in (site / "notebooks" / f"{chapter}.html").read_text(), chapter
-    assert "laptop profile, recorded" not in (site / "notebooks" / "03_scaling.html").read_text()
+    assert "laptop profile, recorded" not in (site / "notebooks" / "04_scaling.html").read_text()
 
 
 @pytest.mark.parametrize("profile", ["gpu", "paper"])

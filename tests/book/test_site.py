@@ -43,7 +43,7 @@ def test_every_page_reads_on_a_phone_with_no_error_or_broken_link(site, page):
 
 def test_search_finds_lambert(site, page):
     page.goto((site / "search.html").as_uri() + "?q=Lambert")
-    page.locator("#search-results a[href*='20_optimal_length']").first.wait_for()
+    page.locator("#search-results a[href*='22_optimal_length']").first.wait_for()
 
 
 def test_chain_viewer_shows_one_question_at_a_time(site, page):

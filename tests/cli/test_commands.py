@@ -93,7 +93,7 @@ def test_train_then_evaluate(run_cli, options, tmp_path):
         ("run scaling --profile smoke --record", "not recorded"),
         ("claims --profile x", "unknown profile"),
         ("book --profile x", "unknown profile"),
-        ("book -p colour red scaling", "no parameter 'colour' in 03_scaling"),
+        ("book -p colour red scaling", "no parameter 'colour' in 04_scaling"),
         ("book -p seed", "takes a name and a value"),
         ("book nowhere", "no chapter 'nowhere'"),
         ("bench nothing", "unknown benchmark"),

@@ -104,7 +104,7 @@ def test_every_study_runs_at_smoke_size_and_gives_no_verdict():
     findings = [finding for study in STUDIES for finding in results.load(study, "smoke").findings()]
     assert {finding.verdict for finding in findings} == {"inconclusive"}
     assert {finding.id for finding in findings} == {
-        claim.id for claim in CLAIMS if claim.short and claim.chapter not in ("11_llms", "14_grpo")
+        claim.id for claim in CLAIMS if claim.short and claim.chapter not in ("13_llms", "16_grpo")
     }
     assert store.list_finished_runs() == finished_runs
 

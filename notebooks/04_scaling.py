@@ -285,7 +285,7 @@ display_table(
 # margins to be positive, so we report the weaker one: the margin over the more accurate end of the curve, which tables call the *closer end*.
 
 # %% tags=["remove-input"]
-claim_ids = [claim.id for claim in CLAIMS if claim.chapter == "03_scaling"]
+claim_ids = [claim.id for claim in CLAIMS if claim.chapter == "04_scaling"]
 summaries.display_study_findings(result, claims=claim_ids)
 
 # %% tags=["remove-input"]
@@ -327,7 +327,7 @@ else:
 # Our models are far smaller than the paper's, which have 5 to 9 layers, and they are trained for far less time. The
 # table lists the settings. *Heads* are the parts of a layer that look back at earlier tokens, by {term}`attention`.
 # The {term}`optimiser` is the rule that adjusts the weights in each update, and
-# {doc}`the chapter on the model <16_model>` explains it. The last row says whether the spaces between symbols count
+# {doc}`the chapter on the model <18_model>` explains it. The last row says whether the spaces between symbols count
 # as tokens, which makes each text about twice as long.
 
 # %% tags=["remove-input"]
@@ -339,10 +339,10 @@ summaries.display_differences(scaling.SETUPS, result.profile)
 # - A peak that is picked and scored on the same questions is partly noise. Pick it on one half, and score it on the
 #   other.
 # - Both ends of the curve are bad, for different reasons: short chains fail at adding, and long chains at copying,
-#   as the counts of errors in {doc}`the playground <02a_playground>` show.
+#   as the counts of errors in {doc}`the playground <03_playground>` show.
 # - The peak is broad. That it exists is much more certain than where exactly it lies, and one seed cannot locate it.
 # - A larger model can get better at adding and at copying, and these two move the best length in opposite directions.
-# - This chapter does not say *why* copying fails. {doc}`08_checks` and {doc}`08a_long_chains` look for the cause.
+# - This chapter does not say *why* copying fails. {doc}`09_checks` and {doc}`10_long_chains` look for the cause.
 #
 # ## Exercises
 #

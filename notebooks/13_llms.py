@@ -192,7 +192,7 @@ display_figure(
 )
 
 # %% [markdown]
-# This looks like a reproduction. But {doc}`the next chapter <12_is_the_u_real>` gets the same rising line from simulated data in which length does nothing at all.
+# This looks like a reproduction. But {doc}`the next chapter <14_is_the_u_real>` gets the same rising line from simulated data in which length does nothing at all.
 # So our verdict uses another test: we split the questions into thirds by difficulty, and compare the best length of the hardest third with that of the easiest.
 #
 # (paper-appendix-d-1)=
@@ -296,7 +296,7 @@ if not models:
     )
 
 # %% [markdown]
-# As steps shrink, wrong sums become rare and copying becomes the main fault, as it is for {doc}`our GPT-2s <08a_long_chains>`. We made this count after reading the responses, and the
+# As steps shrink, wrong sums become rare and copying becomes the main fault, as it is for {doc}`our GPT-2s <10_long_chains>`. We made this count after reading the responses, and the
 # groups are small, so it is a description and not a test.
 #
 # ## The verdicts

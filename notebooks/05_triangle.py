@@ -138,7 +138,7 @@ display_table(
 # %% [markdown]
 # ## The verdict
 #
-# The test is that of {doc}`the scaling chapter <03_scaling>`: the best interior length must beat both the shortest
+# The test is that of {doc}`the scaling chapter <04_scaling>`: the best interior length must beat both the shortest
 # chain and the longest. A negative {term}`margin` means that one of them did better. The verdict uses only the two
 # tallest heights, because in a pilot run on another seed the peak lay inside the tested lengths only there.
 #

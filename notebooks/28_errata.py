@@ -62,16 +62,16 @@ from cotlen.theory import check_statements, printed, reference
 
 # %% tags=["remove-input"]
 chapters = {
-    "prop-4.1": "Proposition 4.1 <20_optimal_length>",
-    "thm-4.2": "Theorem 4.2 <20_optimal_length>",
-    "cor-4.3": "Corollary 4.3 <21_scaling_laws>",
-    "cor-4.4": "Corollary 4.4 <22_bandit>",
-    "thm-i.3": "Theorem I.3 <23_general_errors>",
-    "cor-i.4": "Corollary I.4 <23_general_errors>",
-    "cor-i.5": "Corollary I.5 <23_general_errors>",
-    "thm-i.6": "Theorem I.6 <24_random_errors>",
-    "lemma-j.1": "Lemma J.1 <21_scaling_laws>",
-    "lemma-j.2": "Lemma J.2 <24_random_errors>",
+    "prop-4.1": "Proposition 4.1 <22_optimal_length>",
+    "thm-4.2": "Theorem 4.2 <22_optimal_length>",
+    "cor-4.3": "Corollary 4.3 <23_scaling_laws>",
+    "cor-4.4": "Corollary 4.4 <24_bandit>",
+    "thm-i.3": "Theorem I.3 <25_general_errors>",
+    "cor-i.4": "Corollary I.4 <25_general_errors>",
+    "cor-i.5": "Corollary I.5 <25_general_errors>",
+    "thm-i.6": "Theorem I.6 <26_random_errors>",
+    "lemma-j.1": "Lemma J.1 <23_scaling_laws>",
+    "lemma-j.2": "Lemma J.2 <26_random_errors>",
 }
 display_table(
     {
@@ -113,7 +113,7 @@ display_markdown(
 # $$v - \log(1 + v) + \log(1 - T/C).$$
 #
 # It falls with $N$, and at its zero, $Z = -(1 + v)$ satisfies $Z e^Z = y$ and $Z < -1$. See the
-# {doc}`derivation <20_optimal_length>`.
+# {doc}`derivation <22_optimal_length>`.
 #
 # ### Corollary 4.4: ties, and a proof about another equation
 #
@@ -159,7 +159,7 @@ display_markdown(
 # **Proof.** The curvature of $J$ is at most $1/2$, so $J$ climbs to a limit. If that were below the best reward, the
 # best arm's logit (its score before the softmax) would be bounded, so its probabilities would have a finite sum over
 # all updates. The same would follow for every arm worse than the limit. All logits would then be bounded, which keeps
-# the best arm's probability away from zero: a contradiction. The {doc}`derivation <22_bandit>` has each step.
+# the best arm's probability away from zero: a contradiction. The {doc}`derivation <24_bandit>` has each step.
 #
 # ### Theorem I.3: the bound needs two steps
 #
@@ -197,7 +197,7 @@ display_markdown(
 #
 # $$(1 - \sigma)(1 - E) > e^{-N^*/(N^* - 1)}.$$
 #
-# The right side is at least $e^{-2}$ when $N^* \ge 2$. See the {doc}`derivation <23_general_errors>`.
+# The right side is at least $e^{-2}$ when $N^* \ge 2$. See the {doc}`derivation <25_general_errors>`.
 #
 # ### Assumption I.1: the linear model is left out
 #
@@ -277,7 +277,7 @@ display_markdown(
 #
 # **Proof.** The limit is $(1 - c/N)^N \to e^{-c}$, once for each factor. By Hölder's inequality the expected accuracy
 # is at most $(\mathbb{E}(1 - \sigma_1)^{2N})^{1/2}$, which tends to 0 by dominated convergence. See the
-# {doc}`derivation <24_random_errors>`.
+# {doc}`derivation <26_random_errors>`.
 #
 # ## Statements that hold, and where they stop
 #
@@ -330,7 +330,7 @@ display_markdown(
 # $$u - \log(1 + u) - \log(1 + u^2).$$
 #
 # It falls from 0, turns once and then crosses 0, and $N^*$ grows with $T$ only up to that crossing. The
-# {doc}`derivation <21_scaling_laws>` has the proof.
+# {doc}`derivation <23_scaling_laws>` has the proof.
 
 # %%
 critical_ratio = reference.find_maximum(lambda t: theory.optimal_length(M=1, T=t, C=1), 0.5, 0.9999)
@@ -374,7 +374,7 @@ display_markdown(
 # - **Appendix J.6** has $V = \mathrm{KL}(\pi, e_1)$, which is infinite. It should be
 #   $\mathrm{KL}(e_1, \pi) = -\ln \pi_1$.
 #
-# **Appendix C.1.** In {doc}`the triangle task <04_triangle>`, a chain finds the largest sum on a path down a triangle
+# **Appendix C.1.** In {doc}`the triangle task <05_triangle>`, a chain finds the largest sum on a path down a triangle
 # of numbers. The paper's worked step over two rows tries two of the four paths from each entry: those through the
 # left child. Its answer is right for the example, but not once one entry is changed. A step over $t$ rows must take
 # the best of all $2^t$ paths.

@@ -9,7 +9,7 @@
 # %% [markdown]
 # # Build your own task (beyond the paper)
 #
-# The paper finds a {term}`best length` on two tasks, {doc}`sums <02_task>` and {doc}`number triangles <04_triangle>`.
+# The paper finds a {term}`best length` on two tasks, {doc}`sums <02_task>` and {doc}`number triangles <05_triangle>`.
 # Is that a peculiarity of those two? The way to find out is to invent a third. The package's trainer and decoder know
 # nothing about arithmetic, so a new task takes one small class, and no change to the package.
 #

@@ -109,7 +109,7 @@ summaries.display_study_findings(result)
 # Two cautions apply. Where both models are near the {term}`ceiling`, no gap can show, so a widening gap may only
 # mean that there is more room for one. And the model with more loops takes longer to train on the same examples, so
 # this is not a comparison at equal cost. The table compares our settings with the paper's, as in
-# {doc}`the scaling chapter <03_scaling>`.
+# {doc}`the scaling chapter <04_scaling>`.
 
 # %% tags=["remove-input"]
 summaries.display_differences(loops.SETUPS, result.profile)

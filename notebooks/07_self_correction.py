@@ -70,7 +70,7 @@ print(format_chain(task.text(chains.tokens[0])))
 # ## Length and accuracy
 #
 # Slips make the task much harder to learn, so these models have three layers, and their sums are shorter than in
-# {doc}`the scaling chapter <03_scaling>`. The table under the figure gives each model's best length $N^*$, in
+# {doc}`the scaling chapter <04_scaling>`. The table under the figure gives each model's best length $N^*$, in
 # steps, fitted as in that chapter. "At the rings" is the height of the figure's rings, averaged over difficulties.
 # The figure draws each length at its smallest step size only. The last column, which the verdict uses, takes each
 # seed's best of *all* step sizes. It is higher for the models with repeats, which do best with a large first step and a
@@ -244,7 +244,7 @@ summaries.display_study_findings(result)
 # %% [markdown]
 # The paper's model is much larger and is trained for much longer, so its peak may have moved for the reason that it
 # gives. Without accuracies or a control, its table cannot tell.
-# The table compares our settings with the paper's, as in {doc}`the scaling chapter <03_scaling>`.
+# The table compares our settings with the paper's, as in {doc}`the scaling chapter <04_scaling>`.
 
 # %% tags=["remove-input"]
 summaries.display_differences(correction.SETUPS, result.profile)

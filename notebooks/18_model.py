@@ -95,7 +95,7 @@ display_source("cotlen.model.network.GPT.forward", "cotlen.model.network.GPT.com
 # %% [markdown]
 # The first line of `compute_hidden_states` is stage 1, the loop is stage 2, and `forward` adds stage 3. The rest is
 # for speed: layers can be compiled on a GPU, and `output_indices` skips predictions that nobody will read.
-# `unrolled_blocks` is simply the list of blocks, repeated if the model is {doc}`looped <05_loops>`.
+# `unrolled_blocks` is simply the list of blocks, repeated if the model is {doc}`looped <06_loops>`.
 #
 # Notice that `tokens` is one flat list, in which many examples can lie end to end. Nearly everything in a transformer
 # treats each position separately, so it need not know where an example ends. The one exception is `attention`, which
@@ -313,7 +313,7 @@ for step, batch in enumerate(build_block(trainer.run, 0)):
 
 # %% [markdown]
 # The first gains are the cheap ones, such as learning that a step starts with `+`. Learning to add takes much longer.
-# {doc}`The next chapter <17_decoding>` shows how a trained model writes a chain of its own.
+# {doc}`The next chapter <19_decoding>` shows how a trained model writes a chain of its own.
 #
 # ## Takeaways
 #

@@ -118,7 +118,7 @@ display_markdown(
 #
 # This is one model and 100 questions. Each dot is uncertain by up to ten
 # {term}`percentage points <percentage point>`, and a model trained from another {term}`seed` has another curve.
-# {doc}`The next chapter <03_scaling>` tests the shape on many models.
+# {doc}`The next chapter <04_scaling>` tests the shape on many models.
 #
 # ## Takeaways
 #

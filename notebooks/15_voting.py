@@ -61,7 +61,7 @@ def format_points(gain, digits=1):
 # 3. Keep the three groups of lowest entropy.
 # 4. Take a majority vote among the responses in those groups.
 #
-# {doc}`A later chapter <19_vote>` builds this rule in code. Here we ask whether it works.
+# {doc}`A later chapter <21_vote>` builds this rule in code. Here we ask whether it works.
 #
 # ### When it helps
 #
@@ -102,7 +102,7 @@ print("Length-filtered:", vote.length_filtered(answers, lengths))
 # (paper-figure-5d)=
 # ## On the responses of LLMs
 #
-# We use the published responses of {doc}`the chapter on LLMs <11_llms>`. For each question we draw a few of its responses at random, and let every rule vote on the *same* draw. A rule's *gain* is its accuracy minus
+# We use the published responses of {doc}`the chapter on LLMs <13_llms>`. For each question we draw a few of its responses at random, and let every rule vote on the *same* draw. A rule's *gain* is its accuracy minus
 # that of the majority vote, in {term}`percentage points <percentage point>`.
 #
 # Like the paper, we include a {term}`control`, the *random-filtered* vote. It follows the same four stages, but fills the groups at random. If length matters, the real filter should beat it.

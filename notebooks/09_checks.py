@@ -49,7 +49,7 @@ from cotlen.training.settings import Lessons
 #
 # The table under the figure gives each model's mean accuracy, the peak's {term}`margins <margin>` in accuracy over
 # the shortest chain and the longest, and the {term}`best length` $N^*$ on the hardest sums, fitted as in
-# {doc}`the scaling chapter <03_scaling>`. Its last two rows are larger models, for the next section.
+# {doc}`the scaling chapter <04_scaling>`. Its last two rows are larger models, for the next section.
 
 # %% tags=["remove-input"]
 budget_result = results.load("budget", profile)
@@ -86,7 +86,7 @@ display_table(
 # ## One law for difficulty, size and training
 #
 # Can we predict a model's curves before we train it? We need a formula for accuracy.
-# {doc}`A later chapter <28_theory_on_models>` compares several on other models, and we take its best. For a sum of
+# {doc}`A later chapter <29_theory_on_models>` compares several on other models, and we take its best. For a sum of
 # $T$ additions, done in $N$ steps of sizes $t_1, \dots, t_N$, the chance of no error is
 #
 # $$\exp\left(-(TN/C)^d - \sum_i (t_i/M)^b\right).$$
@@ -259,7 +259,7 @@ else:
 # %% [markdown]
 # Offsets also make long chains harder, since a position no longer tells the model how far it has come. This
 # check therefore uses a deeper model on smaller sums. It cannot say how
-# much of the fall in {doc}`the scaling chapter <03_scaling>` is due to rare positions. The table compares the
+# much of the fall in {doc}`the scaling chapter <04_scaling>` is due to rare positions. The table compares the
 # settings of this check with the paper's.
 
 # %% tags=["remove-input"]

@@ -51,7 +51,7 @@ from cotlen.studies import best_length
 # the second, we train a model on one *wrong* length. There are two ways to be wrong, so one model sees the **longest
 # only** ($t = 1$), and another the **shortest only** (the largest $t$).
 #
-# The sums are those of {doc}`the scaling chapter <03_scaling>`, on which a wrong length costs accuracy in both
+# The sums are those of {doc}`the scaling chapter <04_scaling>`, on which a wrong length costs accuracy in both
 # directions. We chose them, and the number of seeds, from four pilot seeds that are not in these results. A smaller
 # trial on sums of up to 40 additions decided nothing, because its three seeds differed too much.
 #
@@ -191,7 +191,7 @@ if stall_count := result.count_stalled_runs(best_length.SHORT_CONTROL):
 # %% [markdown]
 # A mixed model gives all control tokens nearly the same probability, so its choice among them is close to
 # arbitrary. That is why its interval over seeds is so wide. The paper gives its own accuracies only as a figure. The
-# table compares our settings with the paper's, as in {doc}`the scaling chapter <03_scaling>`.
+# table compares our settings with the paper's, as in {doc}`the scaling chapter <04_scaling>`.
 
 # %% tags=["remove-input"]
 summaries.display_differences(best_length.SETUPS, result.profile)
@@ -203,7 +203,7 @@ summaries.display_differences(best_length.SETUPS, result.profile)
 # - Training on a single length helps even when that length is a poor one for the mixed model, unless its steps are too
 #   large to learn.
 # - The best length adds more, though less than half of the gain in accuracy over a mixed model.
-# - So a best length belongs to a model *and its training data*, not to the task alone. {doc}`08a_long_chains`
+# - So a best length belongs to a model *and its training data*, not to the task alone. {doc}`10_long_chains`
 #   follows this up.
 #
 # ## Exercises

@@ -10,12 +10,12 @@
 # %% [markdown]
 # # The theory against trained models (Section 4, Appendix H.2)
 #
-# {doc}`The paper's theory <20_optimal_length>` predicts accuracy from two error rates. One is $\sigma$, the chance
+# {doc}`The paper's theory <22_optimal_length>` predicts accuracy from two error rates. One is $\sigma$, the chance
 # of miscopying a token of a {term}`sub-question`. The other is $E$, the chance of a wrong {term}`sub-answer`. The
 # paper assumes a formula for each, and never measures them. Are its formulas right?
 #
 # **In this chapter** you will learn how to measure both rates on the models of
-# {doc}`the scaling chapter <03_scaling>`, and how to judge a theory by curves that it has not seen.
+# {doc}`the scaling chapter <04_scaling>`, and how to judge a theory by curves that it has not seen.
 #
 # **The answer.** Multiplying the steps' chances of success works well, but the two rates do not follow the paper's
 # straight lines.
@@ -156,7 +156,7 @@ display_table(
     for rows in [result.select_samples(name, setup.hard_difficulties)]
 )
 summaries.display_study_findings(
-    result, claims=[claim.id for claim in CLAIMS if claim.chapter == "28_theory_on_models"]
+    result, claims=[claim.id for claim in CLAIMS if claim.chapter == "29_theory_on_models"]
 )
 
 # %% [markdown]
