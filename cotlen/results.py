@@ -13,8 +13,14 @@ import polars as pl
 from cotlen.errors import require
 from cotlen.jobs.base import Job
 from cotlen.jobs.scheduler import SchedulerConfig, group_jobs, run_jobs
-from cotlen.studies import SLOW_STUDIES, get_study
-from cotlen.studies.base import StudyResult, get_job_identity, read_job_samples
+from cotlen.studies import get_study
+from cotlen.studies.base import (
+    RECORDED_DIRECTORY,
+    StudyResult,
+    get_job_identity,
+    get_table_path,
+    read_job_samples,
+)
 from cotlen.studies.profiles import PROFILES, Profile, parse_profile
 from cotlen.utils import machine
 from cotlen.utils.stored_files import read_table, read_table_metadata, write_table
@@ -22,7 +28,6 @@ from cotlen.utils.stored_files import read_table, read_table_metadata, write_tab
 __all__ = ["compute_study", "load", "read_with_larger_profiles"]
 
 FORMAT_VERSION = 1
-RECORDED_DIRECTORY = Path(__file__).parent / "recorded"
 _PHASE_COUNT = 2
 
 
@@ -162,10 +167,6 @@ def compute_study(
     return StudyResult.from_jobs(study, profile, finished_jobs)
 
 
-def _get_table_path(directory: Path, study: str, profile: Profile) -> Path:
-    return directory / f"{study}-{profile}.parquet"
-
-
 def record_result(result: StudyResult, directory: Path | None = None) -> Path:
     """Write a result as one Parquet file with its provenance in the metadata, and return the file's path.
 
@@ -175,21 +176,21 @@ def record_result(result: StudyResult, directory: Path | None = None) -> Path:
     """
     require(result.profile != "smoke", "smoke results are no evidence, and are not recorded")
     metadata = {"format": FORMAT_VERSION, "commit": machine.get_commit(), "runs": result.runs}
-    path = _get_table_path(directory or RECORDED_DIRECTORY, result.study, result.profile)
+    path = get_table_path(directory or RECORDED_DIRECTORY, result.study, result.profile)
     write_table(path, result.samples, metadata, compression_level=15, row_group_size=2**21)
     return path
 
 
 def list_recorded_profiles(study: str) -> list[Profile]:
     """Return the profiles at which `study` has a recorded table."""
-    return [profile for profile in PROFILES if _get_table_path(RECORDED_DIRECTORY, study, profile).exists()]
+    return [profile for profile in PROFILES if get_table_path(RECORDED_DIRECTORY, study, profile).exists()]
 
 
 def read_recorded(study: str, profile: Profile) -> StudyResult:
     """Read the table that was recorded for `study` at `profile`."""
     get_study(study)  # rejects an unknown name
     require(profile in list_recorded_profiles(study), f"the {study} study has no recorded {profile} table")
-    path = _get_table_path(RECORDED_DIRECTORY, study, profile)
+    path = get_table_path(RECORDED_DIRECTORY, study, profile)
     remedy = f"reinstall cotlen, or run `cotlen run {study} --profile {profile} --record`"
     metadata = read_table_metadata(path, remedy, ["runs"])
     result = StudyResult(study, profile, read_table(path, remedy), metadata["runs"], recorded=True)
@@ -225,9 +226,9 @@ def load(study: str, profile: str | None = None, recompute: bool = False) -> Stu
     Args:
         study: The study's name, such as "scaling".
         profile: The profile at which to compute the study. None reads the recorded `laptop` table.
-        recompute: Compute the study even without a `profile`. The studies in `SLOW_STUDIES`, which download
-            models or data, are computed only if this is true.
+        recompute: Compute the study even without a `profile`. A study that downloads models or data is computed
+            only if this is true.
     """
-    if recompute or (profile and study not in SLOW_STUDIES):
+    if recompute or (profile and get_study(study).downloads == "nothing"):
         return compute_study(study, parse_profile(profile or "laptop"))
     return read_recorded(study, "laptop")

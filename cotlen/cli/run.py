@@ -11,7 +11,6 @@ from cotlen.cli.claims import print_scorecard
 from cotlen.cli.options import DEFAULT_PROFILE, AsJson, ProfileOption
 from cotlen.cli.output import print_json, print_table
 from cotlen.errors import require
-from cotlen.studies import STUDIES
 from cotlen.studies.profiles import parse_profile
 
 
@@ -42,6 +41,7 @@ def run(
     from cotlen import results
     from cotlen.claims import build_study_rows
     from cotlen.jobs.scheduler import SchedulerConfig
+    from cotlen.studies import STUDIES
     from cotlen.utils.serialization import serialize
 
     study_names = STUDIES if studies == ["all"] else studies

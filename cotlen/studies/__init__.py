@@ -1,95 +1,32 @@
-"""The registry of studies. Each name is a module of this package that defines `STUDY`, a `base.Study`."""
+"""The studies. Each is a module of this package that defines `STUDY`, a `base.Study`."""
 
-from importlib import import_module
+from pkgutil import iter_modules
 from typing import TYPE_CHECKING
 
 from cotlen.errors import require
 from cotlen.utils.lazy import create_lazy_exports
 
 if TYPE_CHECKING:
-    from cotlen.studies import (
-        best_length,
-        budget,
-        conditions,
-        correction,
-        grpo_logs,
-        llm_rl,
-        llms,
-        long_chains,
-        loops,
-        positions,
-        public,
-        reasoning,
-        reasoning_policies,
-        reasoning_probes,
-        response_claims,
-        rl,
-        scaling,
-        triangle,
-        validity,
-        voting,
-    )
     from cotlen.studies.base import Study
     from cotlen.studies.custom_task import evaluate_task
+    from cotlen.studies.registry import SLOW_STUDIES, STUDIES
     from cotlen.studies.setups import SETUPS
 
-__all__ = [
-    "SETUPS",
-    "STUDIES",
-    "best_length",
-    "budget",
-    "conditions",
-    "correction",
-    "evaluate_task",
-    "grpo_logs",
-    "llm_rl",
-    "llms",
-    "long_chains",
-    "loops",
-    "positions",
-    "public",
-    "reasoning",
-    "reasoning_policies",
-    "reasoning_probes",
-    "response_claims",
-    "rl",
-    "scaling",
-    "triangle",
-    "validity",
-    "voting",
-]
+MODULE_NAMES = [module.name for module in iter_modules(__path__)]
+
+__all__ = ["SETUPS", "SLOW_STUDIES", "STUDIES", "evaluate_task"]
+__all__ += MODULE_NAMES
 
 __getattr__, __dir__ = create_lazy_exports(
     __name__,
-    {"SETUPS": "setups", "evaluate_task": "custom_task"},
-    submodules=set(__all__) - {"SETUPS", "STUDIES", "evaluate_task"},
-)
-
-STUDIES = (
-    "scaling",
-    "triangle",
-    "loops",
-    "correction",
-    "best_length",
-    "budget",
-    "positions",
-    "long_chains",
-    "rl",
-    "voting",
-)
-# These download models or data, so `cotlen run all` excludes them.
-SLOW_STUDIES = (
-    "public",
-    "reasoning",
-    "llms",
-    "llm_voting",
-    "llm_rl",
-    "grpo_logs",
+    {"SETUPS": "setups", "SLOW_STUDIES": "registry", "STUDIES": "registry", "evaluate_task": "custom_task"},
+    submodules=MODULE_NAMES,
 )
 
 
 def get_study(name: str) -> "Study":
-    """Import the module of the study `name`, and return its `STUDY`."""
-    names = STUDIES + SLOW_STUDIES
-    require(name in names, f"unknown study {name!r}; choose from {', '.join(names)}")
-    return import_module(f"cotlen.studies.{name}").STUDY
+    """Return the `STUDY` of the module `name`."""
+    from cotlen.studies.registry import STUDIES_BY_NAME
+
+    require(name in STUDIES_BY_NAME, f"unknown study {name!r}; choose from {', '.join(STUDIES_BY_NAME)}")
+    return STUDIES_BY_NAME[name]

@@ -1,21 +1,27 @@
 """The definition of a study, its result, and the thresholds that several studies share."""
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field, replace
+from pathlib import Path
 from statistics import fmean
-from typing import Any
+from typing import Any, Literal
 
 import polars as pl
 
 from cotlen.errors import require
 from cotlen.jobs.base import Job
+from cotlen.stats.claims import Claim
 from cotlen.stats.estimates import Estimate, GridOutcomes
 from cotlen.stats.verdicts import Criterion, Evidence, Finding, evaluate_claim
+from cotlen.stats.wording import join_words
 from cotlen.studies import get_study
 from cotlen.studies.conditions import Condition, ModelId
 from cotlen.studies.profiles import Profile
 from cotlen.training.settings import Size
 from cotlen.utils.serialization import deserialize
+
+RECORDED_DIRECTORY = Path(__file__).parents[1] / "recorded"
+Downloads = Literal["nothing", "data", "models"]
 
 # The smallest effects that count. A claim is "not reproduced" only if its interval lies below.
 ACCURACY_GAIN = Criterion(0.02, bounds=(-1, 1))  # between two lengths or two models
@@ -26,6 +32,15 @@ BEST_LENGTH_RATIO = Criterion(2**0.15, null=1)  # between two N*: 0.15 in log2, 
 CHANCE_ACCURACY = 0.1  # the answer to an arithmetic question is one of ten digits
 CHANCE_MARGIN = 0.15  # accuracy must exceed chance by more than this
 CEILING_ACCURACY = 0.97  # a baseline above this leaves too little to improve on
+
+
+def get_table_path(directory: Path, study: str, profile: Profile) -> Path:
+    return directory / f"{study}-{profile}.parquet"
+
+
+def format_numbers(values: Iterable[float], spec: str = ".1f", conjunction: str = "and") -> str:
+    """Format each of `values` with `spec`, and join them as in "1.0, 2.0 and 3.0"."""
+    return join_words([format(value, spec) for value in values], conjunction)
 
 
 def get_job_identity(job: Job) -> dict[str, Any]:
@@ -48,12 +63,24 @@ class Study:
         build_dependent_jobs: Returns the second phase's jobs for a profile and the first phase's samples.
         build_placeholder_jobs: Returns jobs with the cost of the second phase, for planning before the first
             has finished. It is required if `build_dependent_jobs` reads the samples.
+        claims: The claims that `evaluate_claims` tests.
+        observers: For a claim, a function that describes the result in the unit of the claim's `paper`.
+        downloads: What the jobs download. `cotlen run all` has only the studies that download nothing.
+        paper_models: The paper's own models, if no other profile uses them. Until the study has a `paper` table,
+            each of its claims has a "not run" row for them.
+        paper_command: The command that runs `paper_models`, if the `paper` profile does not.
     """
 
     build_jobs: Callable[[Profile], Sequence[Job]]
     evaluate_claims: Callable[["StudyResult"], list[Finding]]
     build_dependent_jobs: Callable[[Profile, pl.DataFrame], Sequence[Job]] | None = None
     build_placeholder_jobs: Callable[[Profile], Sequence[Job]] | None = None
+    _: KW_ONLY
+    claims: Sequence[Claim] = ()
+    observers: Mapping[Claim, Callable[["StudyResult"], str]] = field(default_factory=dict)
+    downloads: Downloads = "nothing"
+    paper_models: str = ""
+    paper_command: str = ""
 
 
 @dataclass(frozen=True)

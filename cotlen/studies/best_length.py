@@ -9,6 +9,7 @@ import polars as pl
 
 from cotlen import peaks
 from cotlen.jobs.training import TrainJob
+from cotlen.stats.claims import Claim
 from cotlen.stats.estimates import Estimate, Floats, GridOutcomes
 from cotlen.stats.verdicts import Criterion, Finding
 from cotlen.studies import setups
@@ -19,6 +20,35 @@ from cotlen.studies.setups import Setup
 from cotlen.studies.validity import check_ceiling, check_chance
 from cotlen.training.keys import compute_run_key
 from cotlen.training.settings import Lessons, Size
+
+BEATS_MIXED = Claim(
+    "best-length-data-helps",
+    source="Figures 5a, 5b",
+    statement="Training on best-length chains beats training on mixed lengths",
+    paper="Higher accuracy at both 6 and 9 layers, when the models choose their own length.",
+    chapter="08_best_length",
+    short="Does training on best-length chains beat training on mixed lengths?",
+    wording="Trained on the best length, the model scores {:points:above:below} its twin trained on mixed "
+    "lengths.",
+)
+SMALL_BEATS_LARGE = Claim(
+    "small-beats-large",
+    source="Figures 5a, 5b",
+    statement="A small model trained on best-length chains beats a large one trained on mixed lengths",
+    paper="6 layers score above 9, by more on harder sums.",
+    chapter="08_best_length",
+    short="Can a small model trained on best-length chains beat a larger one?",
+    wording="The small model scores {:points:above:below} the large one.",
+)
+LENGTH_EXPLAINS_GAIN = Claim(
+    "best-length-explains-gain",
+    source="Section 5.1",
+    statement="That gain comes from the length being the best, and not from training on one length",
+    paper="This is the paper's explanation. It has no control with another single length.",
+    chapter="08_best_length",
+    short="Does best-length training help mostly because the length is the best?",
+    wording="The share of the gain that training on the longest chains alone does not give is {:percent}.",
+)
 
 # On pilot seeds 1 to 4 the share of `_estimate_best_length_share` was 0.23, with a standard deviation of 0.27.
 # 13 seeds separate that from 0.5 with a power of 90%.
@@ -178,7 +208,7 @@ def _evaluate_share(result: StudyResult) -> Finding:
         result, RANDOM_STEP, overall=True
     )
     return result.evaluate_claim(
-        "best-length-explains-gain",
+        LENGTH_EXPLAINS_GAIN.id,
         "share of the gain that training on the longest chains alone does not give",
         _estimate_best_length_share(result),
         MAJORITY,
@@ -189,10 +219,47 @@ def _evaluate_share(result: StudyResult) -> Finding:
 
 def evaluate_claims(result: StudyResult) -> list[Finding]:
     return [
-        _evaluate_gain(result, "best-length-data-helps", LengthCondition("small", Treatment.MIXED)),
-        _evaluate_gain(result, "small-beats-large", LengthCondition("large", Treatment.MIXED)),
+        _evaluate_gain(result, BEATS_MIXED.id, LengthCondition("small", Treatment.MIXED)),
+        _evaluate_gain(result, SMALL_BEATS_LARGE.id, LengthCondition("large", Treatment.MIXED)),
         _evaluate_share(result),
     ]
 
 
-STUDY = Study(build_jobs, evaluate_claims, build_dependent_jobs, build_placeholder_jobs)
+def _format_accuracy(result: StudyResult, condition: LengthCondition) -> str:
+    return f"{estimate_accuracy(result, condition, overall=True).value:.0%}"
+
+
+def describe_single_lengths(result: StudyResult) -> str:
+    """Give the accuracy of each model that is trained on one length, and of the baseline of their gain."""
+    conditions = (TREATED, CONTROL, SHORT_CONTROL, RANDOM_STEP)
+    if not result.has_models(*conditions):
+        return ""
+    best, longest, shortest, baseline = (_format_accuracy(result, condition) for condition in conditions)
+    return (
+        f"A mixed model scores {baseline} at a random length. Trained on one length, a model scores {best} for the "
+        f"best, {longest} for the longest and {shortest} for the shortest "
+        f"({result.describe_seeds(SHORT_CONTROL)})."
+    )
+
+
+def describe_large_model(result: StudyResult) -> str:
+    """Give the small best-length model's accuracy, beside the large mixed model's at a free and a forced length."""
+    treatments = (Treatment.MIXED, Treatment.FORCED_BEST_STEP)
+    conditions = (TREATED, *(LengthCondition("large", item) for item in treatments))
+    if not result.has_models(*conditions):
+        return ""
+    small, free, forced = (_format_accuracy(result, condition) for condition in conditions)
+    return (
+        f"The small model scores {small}. The large one scores {free} when it chooses its length, and {forced} "
+        "when it is told its best one."
+    )
+
+
+STUDY = Study(
+    build_jobs,
+    evaluate_claims,
+    build_dependent_jobs,
+    build_placeholder_jobs,
+    claims=(BEATS_MIXED, SMALL_BEATS_LARGE, LENGTH_EXPLAINS_GAIN),
+    observers={SMALL_BEATS_LARGE: describe_large_model, LENGTH_EXPLAINS_GAIN: describe_single_lengths},
+)

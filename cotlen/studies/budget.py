@@ -11,8 +11,8 @@ import polars as pl
 from cotlen.jobs.training import TrainJob
 from cotlen.stats.estimates import Floats
 from cotlen.stats.verdicts import Finding
-from cotlen.studies import setups
-from cotlen.studies.base import Study, StudyResult
+from cotlen.studies import scaling, setups
+from cotlen.studies.base import Study, StudyResult, format_numbers
 from cotlen.studies.conditions import Condition
 from cotlen.studies.peak_claims import evaluate_inverted_u
 from cotlen.studies.profiles import Profile
@@ -21,6 +21,8 @@ from cotlen.tasks import Arithmetic
 from cotlen.theory import laws
 from cotlen.theory.resource_law import ResourceLaw
 from cotlen.training.settings import Recipe, Size
+
+INVERTED_U = replace(scaling.INVERTED_U, chapter="09_checks")
 
 # Sums that keep a well-trained model under the ceiling. The laptop's shortest chains have 12 or 14 additions a step.
 SETUPS: dict[Profile, Setup] = setups.SETUPS | {
@@ -108,7 +110,26 @@ def score_resource_law(result: StudyResult, law: ResourceLaw, condition: Resourc
 
 
 def evaluate_claims(result: StudyResult) -> list[Finding]:
-    return [evaluate_inverted_u(result, "u-arithmetic", list_budgets(result.profile)[-1])]
+    return [evaluate_inverted_u(result, INVERTED_U.id, list_budgets(result.profile)[-1])]
 
 
-STUDY = Study(build_jobs, evaluate_claims)
+def describe_resource_law(result: StudyResult) -> str:
+    """Give the mean and the largest error of the fitted law, on each model that the fit leaves out."""
+    conditions = list_conditions(result.profile)
+    if not result.has_models(*conditions):
+        return ""
+    law = fit_resource_law(result)
+    errors = [compute_prediction_errors(result, law, item) for item in conditions if item.is_held_out]
+    means = format_numbers(100 * cells.mean() for cells in errors)
+    maxima = format_numbers(100 * cells.max() for cells in errors)
+    missed = format_numbers(((cells > MAX_ACCURACY_ERROR).mean() for cells in errors), ".0%")
+    return (
+        f"One law in difficulty, size and training misses the accuracy of a held-out budget and a held-out size by "
+        f"{means} points on average, and by {maxima} at worst. It is off by over "
+        f"{100 * MAX_ACCURACY_ERROR:g} points in {missed} of their cells."
+    )
+
+
+STUDY = Study(
+    build_jobs, evaluate_claims, claims=(INVERTED_U,), observers={INVERTED_U: describe_resource_law}
+)

@@ -6,11 +6,13 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
+from cotlen import peaks
 from cotlen.jobs.training import TrainJob
+from cotlen.stats.claims import Claim
 from cotlen.stats.estimates import Estimate, GridOutcomes
 from cotlen.stats.verdicts import Criterion, Finding
 from cotlen.studies import setups
-from cotlen.studies.base import Study, StudyResult
+from cotlen.studies.base import Study, StudyResult, format_numbers
 from cotlen.studies.conditions import Condition
 from cotlen.studies.peak_claims import estimate_length_ratio, evaluate_shortening
 from cotlen.studies.profiles import Profile
@@ -18,6 +20,25 @@ from cotlen.studies.setups import Setup
 from cotlen.studies.validity import check_ceiling, check_grid_chance
 from cotlen.tasks import Arithmetic
 from cotlen.training.settings import Lessons, Recipe, Size
+
+CORRECTION_SHORTENS = Claim(
+    "correction-shortens",
+    source="Table 1",
+    statement="Training on corrected mistakes shortens the best length",
+    paper="Best lengths go from 4, 5, 8 and 10 steps to 2, 2, 3 and 5, for 16, 24, 32 and 40 additions.",
+    chapter="07_self_correction",
+    short="Does training on corrected mistakes shorten the best length?",
+    wording="Without self-correction the best length is {:times} what it is with it.",
+)
+ACCURACY_KEPT = Claim(
+    "correction-keeps-accuracy",
+    source="Section 3.2",
+    statement="Training on corrected mistakes costs no accuracy",
+    paper="No loss of accuracy. The paper gives no number.",
+    chapter="07_self_correction",
+    short="Is training on corrected mistakes free of any cost in accuracy?",
+    wording="With self-correction, the best accuracy is {:points:higher:lower}.",
+)
 
 NON_INFERIORITY = Criterion(-0.05, null=-0.05, bounds=(-1, 1))  # a loss of accuracy up to 0.05 counts as none
 ERROR_RATE = 0.3  # the paper's p: the probability that a training step has an error and its correction
@@ -109,7 +130,7 @@ def _evaluate_accuracy_change(result: StudyResult) -> Finding:
     ]
     measure = "best accuracy with self-correction minus without it"
     return result.evaluate_claim(
-        "correction-keeps-accuracy", measure, change, NON_INFERIORITY, [CORRECTED, CLEAN], limitations
+        ACCURACY_KEPT.id, measure, change, NON_INFERIORITY, [CORRECTED, CLEAN], limitations
     )
 
 
@@ -120,9 +141,37 @@ def evaluate_claims(result: StudyResult) -> list[Finding]:
         estimate_length_ratio(result, (CLEAN, REPEATED), fitted=True),
     )
     shortening = evaluate_shortening(
-        result, "correction-shortens", measure, (CLEAN, CORRECTED), fitted=True, control=control
+        result, CORRECTION_SHORTENS.id, measure, (CLEAN, CORRECTED), fitted=True, control=control
     )
     return [shortening, _evaluate_accuracy_change(result)]
 
 
-STUDY = Study(build_jobs, evaluate_claims)
+def describe_correction_lengths(result: StudyResult) -> str:
+    """Give N* at each difficulty, without and with self-correction."""
+    clean, corrected = map(result.cells, (CLEAN, CORRECTED))
+    before, after = (
+        format_numbers(peaks.estimate_fitted_length(outcomes).value) for outcomes in (clean, corrected)
+    )
+    difficulties = format_numbers(clean.difficulties, "d")
+    return f"Best lengths go from {before} steps to {after}, for {difficulties} additions."
+
+
+def describe_extended_correction(result: StudyResult) -> str:
+    """Give the best accuracy without and with self-correction, for the models that were trained longer."""
+    if not result.has_models(*EXTENDED_CONDITIONS):
+        return ""
+    clean, corrected = (
+        estimate_best_accuracy(result.cells(condition)).value for condition in EXTENDED_CONDITIONS
+    )
+    return (
+        f"The result depends on the training: with far more of it and shorter sums, the best accuracy is {clean:.0%} "
+        f"without self-correction and {corrected:.0%} with it."
+    )
+
+
+STUDY = Study(
+    build_jobs,
+    evaluate_claims,
+    claims=(CORRECTION_SHORTENS, ACCURACY_KEPT),
+    observers={CORRECTION_SHORTENS: describe_correction_lengths, ACCURACY_KEPT: describe_extended_correction},
+)

@@ -34,4 +34,4 @@ def evaluate_claims(result: StudyResult) -> list[Finding]:
     return []
 
 
-STUDY = Study(build_jobs, evaluate_claims)
+STUDY = Study(build_jobs, evaluate_claims, downloads="data")

@@ -7,11 +7,22 @@ import polars as pl
 
 from cotlen.jobs.rl import RlJob
 from cotlen.rl.settings import LlmRun
+from cotlen.stats.claims import Claim
 from cotlen.stats.estimates import Estimate, estimate_over_seeds
 from cotlen.stats.verdicts import Criterion, Evidence, Finding, evaluate_claim
 from cotlen.studies.base import Study, StudyResult
 from cotlen.studies.profiles import Profile
 from cotlen.studies.setups import SETUPS
+
+GRPO_SHORTENS = Claim(
+    "grpo-shortens",
+    source="Figure 2c; Table 7",
+    statement="Training an LLM with GRPO can shorten its responses",
+    paper="Responses get shorter as accuracy rises, for Qwen2.5-7B-Instruct on coding problems.",
+    chapter="16_grpo",
+    short="Can reinforcement learning shorten an LLM's responses?",
+    wording="Finished responses get {:tokens:shorter:longer}.",
+)
 
 MODEL_NAME = "SmolLM2-135M"
 TASK_DESCRIPTION = "adding three digits"
@@ -59,7 +70,14 @@ def evaluate_claims(result: StudyResult) -> list[Finding]:
         len(seeds),
     )
     measure = "fall in tokens of a finished reply, first fifth of training to last"
-    return [evaluate_claim("grpo-shortens", measure, fall, TOKEN_DECREASE, evidence, limitations)]
+    return [evaluate_claim(GRPO_SHORTENS.id, measure, fall, TOKEN_DECREASE, evidence, limitations)]
 
 
-STUDY = Study(build_jobs, evaluate_claims)
+STUDY = Study(
+    build_jobs,
+    evaluate_claims,
+    claims=(GRPO_SHORTENS,),
+    downloads="models",
+    paper_models="Qwen2.5-7B on LeetCode-2K",
+    paper_command="cotlen rl leetcode",
+)

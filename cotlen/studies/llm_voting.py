@@ -6,7 +6,7 @@ from cotlen.jobs.sampling import SampleJob
 from cotlen.studies import llms
 from cotlen.studies.base import Study
 from cotlen.studies.profiles import Profile
-from cotlen.studies.vote_claims import evaluate_votes
+from cotlen.studies.vote_claims import FILTERED_VOTE_WINS, evaluate_votes
 
 
 def build_jobs(profile: Profile) -> list[SampleJob]:
@@ -22,4 +22,10 @@ def build_jobs(profile: Profile) -> list[SampleJob]:
     return [replace(qwen_job, model="LLaMA3-8B", sampling=llama_sampling), qwen_job]
 
 
-STUDY = Study(build_jobs, evaluate_votes)
+STUDY = Study(
+    build_jobs,
+    evaluate_votes,
+    claims=(FILTERED_VOTE_WINS,),
+    downloads="models",
+    paper_models="LLaMA3-8B and Qwen2.5-7B on GPQA",
+)

@@ -180,4 +180,30 @@ def evaluate_claims(result: StudyResult) -> list[Finding]:
     return findings
 
 
-STUDY = Study(build_jobs, evaluate_claims)
+def describe_assigned_steps(result: StudyResult) -> str:
+    """Give the largest SmolLM2's accuracy with the fewest lines requested, the most, and as many lines of filler."""
+    sources = (SUM_DATASET, FILLER_SOURCE, LONG_SUM_DATASET)
+    if not set(sources) <= set(result.samples["source"]):
+        return ""
+    model = result.samples["model"][-1]
+
+    def get_accuracies(source: str) -> pl.Series:
+        rows = result.select_samples(model).filter(source=source)
+        return rows.group_by("requested_length").agg(pl.mean("correct")).sort("requested_length")["correct"]
+
+    divided, filled, long_sum = map(get_accuracies, sources)
+    return (
+        f"On sums of six digits, {model} scores {divided[0]:.0%} in one step and {divided[-1]:.0%} "
+        f"with one addition a step, the smallest possible. With as many lines of filler it scores {filled[-1]:.0%}. "
+        f"On twelve digits it goes from {long_sum[0]:.0%} to {long_sum[-1]:.0%}."
+    )
+
+
+STUDY = Study(
+    build_jobs,
+    evaluate_claims,
+    claims=response_claims.CLAIMS,
+    observers={response_claims.INVERTED_U: describe_assigned_steps},
+    downloads="models",
+    paper_models="Qwen2.5 1.5B to 72B",
+)

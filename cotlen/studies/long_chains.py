@@ -13,6 +13,7 @@ import numpy as np
 import polars as pl
 
 from cotlen.jobs.training import TrainJob
+from cotlen.stats.claims import Claim
 from cotlen.stats.estimates import Estimate
 from cotlen.stats.verdicts import Criterion, Finding
 from cotlen.studies import setups
@@ -24,6 +25,28 @@ from cotlen.tasks import Task
 from cotlen.tasks.chains import build_reference_chains
 from cotlen.training.batches import count_examples
 from cotlen.training.settings import Lessons
+
+SPECIALISTS_FAIL = Claim(
+    "long-chains-fail-alone",
+    source="Section 4",
+    statement="Long chains fail because errors add up, and not only because one model must learn every step "
+    "size",
+    paper="Assumed by the theory, and not tested.",
+    chapter="10_long_chains",
+    short="Do long chains still fail in a model trained on nothing else?",
+    wording="With a separate model for each length, the middle length scores {:points:above:below} the "
+    "longest chain.",
+)
+INDEPENDENT_ERRORS = Claim(
+    "steps-fail-independently",
+    source="Section 4",
+    statement="An error in one step does not make later steps more likely to fail",
+    paper="Assumed by the theory, and not tested.",
+    chapter="10_long_chains",
+    short="Are later steps as accurate after errors as they are without?",
+    wording="After a first half of wrong steps, the share of flawless second halves is "
+    "{:points:higher:lower}.",
+)
 
 NO_EFFECT = Criterion(-0.02, null=-0.02, largest=0.02, bounds=(-1, 1))  # a change in accuracy within 0.02
 INJECTION_QUESTION_FACTOR = 5  # the variance of that change is mostly over questions
@@ -110,13 +133,13 @@ def _evaluate_specialists(result: StudyResult, arm: Arm) -> Finding:
     ]
     measure = "accuracy of the middle length minus that of the longest chain"
     margin = estimate_margins(result, arm)[0]
-    return result.evaluate_claim("long-chains-fail-alone", measure, margin, ACCURACY_GAIN, [arm], limitations)
+    return result.evaluate_claim(SPECIALISTS_FAIL.id, measure, margin, ACCURACY_GAIN, [arm], limitations)
 
 
 def _evaluate_independence(result: StudyResult) -> Finding:
     accuracy = result.cells(Arm.CORRUPTED, column="correct_without_errors").values.mean()
     return result.evaluate_claim(
-        "steps-fail-independently",
+        INDEPENDENT_ERRORS.id,
         "change in the share of flawless second halves, after a first half of errors",
         estimate_error_effects(result, overall=True),
         NO_EFFECT,
@@ -129,4 +152,24 @@ def evaluate_claims(result: StudyResult) -> list[Finding]:
     return [*(_evaluate_specialists(result, arm) for arm in SPECIALIST_ARMS), _evaluate_independence(result)]
 
 
-STUDY = Study(build_jobs, evaluate_claims)
+def describe_specialist(result: StudyResult) -> str:
+    """Give the accuracy and the example count on the longest chains, for the shared model and the specialist."""
+    arms = (Arm.MIXED, Arm.EQUAL_EXAMPLES)
+    if not result.has_models(*arms):
+        return ""
+    shared, specialist = (result.cells(arm).values[:, 0, 0].mean() for arm in arms)
+    shared_count, specialist_count = count_longest_examples(result.profile)
+    return (
+        f"On chains of {result.cells(arms[0]).lengths[0, 0]} steps, a model trained on all step sizes scores "
+        f"{shared:.0%}, and one trained on step size 1 alone {specialist:.0%}. "
+        f"The first saw only {shared_count / specialist_count:.0%} as many chains of that step size, so either "
+        "sharing or less practice could explain the gap."
+    )
+
+
+STUDY = Study(
+    build_jobs,
+    evaluate_claims,
+    claims=(SPECIALISTS_FAIL, INDEPENDENT_ERRORS),
+    observers={SPECIALISTS_FAIL: describe_specialist},
+)

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from cotlen.jobs.training import TrainJob
+from cotlen.stats.claims import Claim
 from cotlen.stats.estimates import Estimate, GridOutcomes
 from cotlen.stats.verdicts import Criterion, Finding
 from cotlen.studies import setups
@@ -14,6 +15,17 @@ from cotlen.studies.setups import Setup
 from cotlen.studies.validity import check_ceiling, check_grid_chance
 from cotlen.tasks import Arithmetic
 from cotlen.training.settings import Recipe, Size
+
+LOOPS_HELP = Claim(
+    "loops-help-hard-steps",
+    source="Figure 3c",
+    statement="Looping a layer more often helps most when steps are hard",
+    paper="The lead of 9 loops over 6 widens as steps grow from 1 addition to 8.",
+    chapter="06_loops",
+    short="Does looping a layer more often help most when steps are hard?",
+    wording="With each further addition in a step, the lead of the model with more loops gets "
+    "{:points:wider:narrower}.",
+)
 
 # The smallest growth of the gap in accuracy, per additional operator in a step, that counts.
 GAP_SLOPE = Criterion(0.005, bounds=(-2, 2))
@@ -62,9 +74,7 @@ def evaluate_claims(result: StudyResult) -> list[Finding]:
         check_grid_chance("the model with more loops", more_loops),
         check_ceiling("at the largest step, the model with fewer loops", fewer_loops.values[:, :, -1].mean()),
     ]
-    return [
-        result.evaluate_claim("loops-help-hard-steps", measure, gap_slope, GAP_SLOPE, models, limitations)
-    ]
+    return [result.evaluate_claim(LOOPS_HELP.id, measure, gap_slope, GAP_SLOPE, models, limitations)]
 
 
-STUDY = Study(build_jobs, evaluate_claims)
+STUDY = Study(build_jobs, evaluate_claims, claims=(LOOPS_HELP,))

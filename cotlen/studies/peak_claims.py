@@ -14,6 +14,7 @@ PEAK_MARGIN_WORDING = (
     "Accuracy at the best middle length is {:points:above:below} that of the better "
     "extreme, shortest or longest."
 )
+MEAN_PEAK_MARGIN_WORDING = f"{PEAK_MARGIN_WORDING} That is a mean over difficulties."
 
 
 def evaluate_inverted_u(

@@ -9,6 +9,7 @@ from enum import StrEnum
 
 from cotlen import peaks
 from cotlen.jobs.training import TrainJob
+from cotlen.stats.claims import Claim
 from cotlen.stats.verdicts import Finding
 from cotlen.studies import setups
 from cotlen.studies.base import ACCURACY_GAIN, Study, StudyResult
@@ -16,6 +17,18 @@ from cotlen.studies.profiles import Profile
 from cotlen.studies.setups import Setup
 from cotlen.studies.validity import check_peak_margin
 from cotlen.training.settings import Lessons
+
+ERRORS_ACCUMULATE = Claim(
+    "long-chains-add-errors",
+    source="Section 4",
+    statement="Long chains fail because errors add up, and not only because late positions are rare in "
+    "training",
+    paper="Assumed by the theory, and not tested.",
+    chapter="09_checks",
+    short="Do long chains still fail when every position is trained equally?",
+    wording="With every position trained equally, accuracy at the best middle length is {:points:above:below} "
+    "that of the longest chain.",
+)
 
 
 class Positions(StrEnum):
@@ -49,9 +62,9 @@ def evaluate_claims(result: StudyResult) -> list[Finding]:
     limitations = check_peak_margin("the model", outcomes)
     return [
         result.evaluate_claim(
-            "long-chains-add-errors", measure, margin, ACCURACY_GAIN, [Positions.SHIFTED], limitations
+            ERRORS_ACCUMULATE.id, measure, margin, ACCURACY_GAIN, [Positions.SHIFTED], limitations
         )
     ]
 
 
-STUDY = Study(build_jobs, evaluate_claims)
+STUDY = Study(build_jobs, evaluate_claims, claims=(ERRORS_ACCUMULATE,))

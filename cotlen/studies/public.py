@@ -5,13 +5,15 @@ from pathlib import Path
 import polars as pl
 
 from cotlen.data.downloads import MIXED_EXAM
-from cotlen.data.samples import read_samples
+from cotlen.data.samples import get_question_indices, read_samples
 from cotlen.jobs.download import DownloadJob
+from cotlen.stats import paper
 from cotlen.stats.verdicts import Finding
+from cotlen.stats.wording import format_sentence
 from cotlen.studies import response_claims
-from cotlen.studies.base import Study, StudyResult
+from cotlen.studies.base import RECORDED_DIRECTORY, Study, StudyResult, get_table_path
 from cotlen.studies.profiles import Profile
-from cotlen.studies.vote_claims import evaluate_votes
+from cotlen.studies.vote_claims import FILTERED_VOTE_WINS, evaluate_votes
 from cotlen.utils.serialization import stored_name
 
 # The values of the `source` column.
@@ -44,4 +46,39 @@ def evaluate_claims(result: StudyResult) -> list[Finding]:
     return [*rows, size_row, *evaluate_votes(result)]
 
 
-STUDY = Study(build_jobs, evaluate_claims)
+def describe_difficulty_correlation(result: StudyResult) -> str:
+    """Give the range over models of the paper's correlation between a question's error rate and best length."""
+    correlations = []
+    for table in result.samples.partition_by("source", "model"):
+        columns = (get_question_indices(table), table["length"].to_numpy(), table["correct"].to_numpy())
+        if regression := paper.regress_on_difficulty(*columns):
+            correlations.append(regression["r"])
+    if not correlations:
+        return ""
+    return (
+        f"By the paper's method, correlations of {min(correlations):.2f} to {max(correlations):.2f}. "
+        "That method also finds one where length has no effect, so our tests use another."
+    )
+
+
+def describe_reasoning_vote(_: StudyResult) -> str:
+    """Give Length-Filtered Vote's gain on Qwen3, from the recorded table of the reasoning study."""
+    table = pl.scan_parquet(get_table_path(RECORDED_DIRECTORY, "reasoning", "laptop"))
+    gains = table.filter(kind="vote", vote="length_filtered").select("value", "low", "high").collect()
+    value, *interval = gains.row(0)
+    template = (
+        "On Qwen3 reasoning models, which have no test below, its gain over majority vote is {:points}."
+    )
+    return format_sentence(template, value, interval)
+
+
+STUDY = Study(
+    build_jobs,
+    evaluate_claims,
+    claims=(*response_claims.CLAIMS, FILTERED_VOTE_WINS),
+    observers={
+        response_claims.HARDER_PEAK_LATER: describe_difficulty_correlation,
+        FILTERED_VOTE_WINS: describe_reasoning_vote,
+    },
+    downloads="data",
+)

@@ -1,6 +1,7 @@
 """The claims about LLMs, on reasoning models whose answers were forced at assigned token budgets."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -9,6 +10,7 @@ from cotlen.data.samples import QUESTION
 from cotlen.jobs.download import DownloadJob
 from cotlen.stats.estimates import Estimate, Floats, estimate_mean
 from cotlen.stats.verdicts import Evidence, Finding, evaluate_claim
+from cotlen.studies import response_claims
 from cotlen.studies.base import ACCURACY_GAIN, BEST_LENGTH_RATIO, Study, StudyResult
 from cotlen.studies.profiles import Profile
 from cotlen.studies.reasoning_tables import (
@@ -17,12 +19,34 @@ from cotlen.studies.reasoning_tables import (
     aggregate_probes,
 )
 
+_CHAPTER = "17_reasoning_models"
+_CAVEAT = "a forced stop is not the paper's finer decomposition"
+INVERTED_U = replace(
+    response_claims.INVERTED_U,
+    chapter=_CHAPTER,
+    measure=f"accuracy at the best budget minus that with none ({_CAVEAT})",
+    wording="Accuracy at the best limit on thinking is {:points:above:below} that with no limit.",
+)
+LARGER_PEAK_EARLIER = replace(
+    response_claims.LARGER_PEAK_EARLIER,
+    chapter=_CHAPTER,
+    measure=f"the budget that gives 90% of the best accuracy, 0.6B over 8B ({_CAVEAT})",
+    wording="To reach 90% of its best accuracy, the smallest model needs {:times} the thinking of the "
+    "largest. This stops thinking early, where the paper changes the size of steps.",
+)
+HARDER_PEAK_LATER = replace(
+    response_claims.HARDER_PEAK_LATER,
+    chapter=_CHAPTER,
+    measure=f"the budget that gives 90% of the best accuracy, harder half over easier ({_CAVEAT})",
+    wording="To reach 90% of their best accuracy, harder questions need {:times} the thinking of easier ones. "
+    "This stops thinking early, where the paper changes the size of steps.",
+)
+
 QWEN3_MODELS = ("Qwen3-0.6B", "Qwen3-1.7B", "Qwen3-4B", "Qwen3-8B")
 DESIGN_DATASETS = ("aime24",)  # on which the online vote's constants were chosen
 HELD_OUT_DATASETS = ("aime25", "hmmt25")
 _SATURATION_FRACTION = 0.9
 _RESAMPLE_COUNT = 1000
-_CAVEAT = "a forced stop is not the paper's finer decomposition"
 _CREDIT = (
     "Computed by cotlen from the answers published in zhengkid/AutoTTS and jkomiyama/BoInf-code-publish."
 )
@@ -93,31 +117,17 @@ def evaluate_claims(result: StudyResult) -> list[Finding]:
 
     mean_curves = accuracy.mean(axis=1)
     best_interior = 1 + mean_curves.mean(axis=0)[1:-1].argmax()
-    saturation = "the budget that gives 90% of the best accuracy"
     tests = [
-        (
-            "u-llms",
-            "accuracy at the best budget minus that with none",
-            estimate_mean(mean_curves[:, best_interior] - mean_curves[:, -1]),
-            ACCURACY_GAIN,
-        ),
-        (
-            "larger-llms-peak-earlier",
-            f"{saturation}, 0.6B over 8B",
-            _bootstrap_questions(compare_sizes, accuracy),
-            BEST_LENGTH_RATIO,
-        ),
-        (
-            "harder-questions-peak-later",
-            f"{saturation}, harder half over easier",
-            _bootstrap_questions(compare_difficulties, accuracy),
-            BEST_LENGTH_RATIO,
-        ),
+        (INVERTED_U, estimate_mean(mean_curves[:, best_interior] - mean_curves[:, -1]), ACCURACY_GAIN),
+        (LARGER_PEAK_EARLIER, _bootstrap_questions(compare_sizes, accuracy), BEST_LENGTH_RATIO),
+        (HARDER_PEAK_LATER, _bootstrap_questions(compare_difficulties, accuracy), BEST_LENGTH_RATIO),
     ]
     return [
-        evaluate_claim(claim, f"{measure} ({_CAVEAT})", effect, criterion, evidence, limitations)
-        for claim, measure, effect, criterion in tests
+        evaluate_claim(claim.id, claim.measure, effect, criterion, evidence, limitations)
+        for claim, effect, criterion in tests
     ]
 
 
-STUDY = Study(build_jobs, evaluate_claims)
+STUDY = Study(
+    build_jobs, evaluate_claims, claims=(INVERTED_U, LARGER_PEAK_EARLIER, HARDER_PEAK_LATER), downloads="data"
+)

@@ -17,10 +17,53 @@ from cotlen.analysis.summary import summarize_model
 from cotlen.data.samples import QUESTION, get_question_indices
 from cotlen.stats import within_question
 from cotlen.stats.bins import MIN_QUESTIONS, BinnedCounts, Bins, is_significant
+from cotlen.stats.claims import Claim
 from cotlen.stats.estimates import Estimate, estimate_minimum
 from cotlen.stats.verdicts import CONTROL_FRACTION, Criterion, Evidence, Finding, evaluate_claim
 from cotlen.studies.base import ACCURACY_GAIN, StudyResult
+from cotlen.studies.peak_claims import PEAK_MARGIN_WORDING
 from cotlen.studies.validity import check_ceiling, check_chance
+
+INVERTED_U = Claim(
+    "u-llms",
+    source="Figure 1c",
+    statement="For LLMs, accuracy rises and then falls as responses get longer",
+    paper="Reported for Qwen2.5 models of 1.5 to 72 billion weights. The figure compares only the best length "
+    "with the longest.",
+    chapter="13_llms",
+    short="Do real language models show the same rise and fall?",
+    wording=PEAK_MARGIN_WORDING,
+    is_headline=True,
+)
+BEST_BEATS_LONGEST = Claim(
+    "best-beats-longest",
+    source="Figure 1c; Tables 3, 5",
+    statement="For LLMs, the best length beats the longest",
+    paper="The best length scores 20 to 73 points above the longest on MATH500, and 5 to 8 on WinoGrande.",
+    chapter="13_llms",
+    short="Does an LLM's best length beat its longest?",
+    wording="The best length scores {:points:above:below} the longest.",
+)
+LARGER_PEAK_EARLIER = Claim(
+    "larger-llms-peak-earlier",
+    source="Figure 2a; Tables 2, 3, 5",
+    statement="Larger LLMs do best with shorter responses",
+    paper="Best lengths of 11, 10, 3 and 4 steps for Qwen2.5 1.5B, 7B, 32B and 72B, so the smallest model's "
+    "is 7 steps longer.",
+    chapter="13_llms",
+    short="Do larger LLMs do best with shorter responses?",
+    wording="The smaller model's best length is {:steps:longer:shorter}.",
+)
+HARDER_PEAK_LATER = Claim(
+    "harder-questions-peak-later",
+    source="Figures 2b, 7; Tables 2, 4, 6",
+    statement="For LLMs, harder questions need longer responses",
+    paper="Correlations of 0.20 to 0.43 between a question's error rate and its best length.",
+    chapter="13_llms",
+    short="Do LLMs need longer responses for harder questions?",
+    wording="The best length of the hardest questions is {:steps:longer:shorter} than that of the easiest.",
+)
+CLAIMS = (INVERTED_U, BEST_BEATS_LONGEST, LARGER_PEAK_EARLIER, HARDER_PEAK_LATER)
 
 PEAK_SHIFT = Criterion(1.0)  # the smallest difference in N* that counts
 
@@ -190,7 +233,7 @@ def _evaluate_inverted_u(curves: Sequence[LengthCurve], evidence: Evidence, vari
         smaller_margin = None
         limitations.append("a bin is compared with itself")
     measure = f"held-out accuracy of the best length minus the closer end, {variable}"
-    return evaluate_claim("u-llms", measure, smaller_margin, ACCURACY_GAIN, evidence, limitations)
+    return evaluate_claim(INVERTED_U.id, measure, smaller_margin, ACCURACY_GAIN, evidence, limitations)
 
 
 def _evaluate_fall(curves: Sequence[LengthCurve], evidence: Evidence, variable: str) -> Finding:
@@ -203,7 +246,7 @@ def _evaluate_fall(curves: Sequence[LengthCurve], evidence: Evidence, variable: 
     ]
     fall = _average_effects([curve.fall for curve in curves])
     measure = f"held-out accuracy of the best length minus the longest, {variable}"
-    return evaluate_claim("best-beats-longest", measure, fall, ACCURACY_GAIN, evidence, limitations)
+    return evaluate_claim(BEST_BEATS_LONGEST.id, measure, fall, ACCURACY_GAIN, evidence, limitations)
 
 
 def _evaluate_difficulty(curves: Sequence[LengthCurve], evidence: Evidence, variable: str) -> Finding:
@@ -222,7 +265,7 @@ def _evaluate_difficulty(curves: Sequence[LengthCurve], evidence: Evidence, vari
     ]
     shift = _average_effects([subtract_peaks(curve) for curve in curves])
     measure = f"N* of the hardest third of the questions minus the easiest, {variable}"
-    return evaluate_claim("harder-questions-peak-later", measure, shift, PEAK_SHIFT, evidence, limitations)
+    return evaluate_claim(HARDER_PEAK_LATER.id, measure, shift, PEAK_SHIFT, evidence, limitations)
 
 
 def _describe_variable(curves: Sequence[LengthCurve]) -> str:
@@ -250,4 +293,4 @@ def evaluate_size(result: StudyResult, source: str, small: LengthCurve, large: L
     evidence = build_evidence(result, source, [small.model, large.model])
     measure = f"N* of the smaller model minus the larger, {_describe_variable(curves)}"
     shift = _subtract_effects(small_peak, large_peak)
-    return evaluate_claim("larger-llms-peak-earlier", measure, shift, PEAK_SHIFT, evidence, limitations)
+    return evaluate_claim(LARGER_PEAK_EARLIER.id, measure, shift, PEAK_SHIFT, evidence, limitations)

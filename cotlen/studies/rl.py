@@ -10,14 +10,42 @@ import polars as pl
 from cotlen.jobs.rl import RlJob
 from cotlen.jobs.training import TrainJob
 from cotlen.rl.settings import PolicyOptimizationConfig, Start, TaskRun
+from cotlen.stats.claims import Claim
 from cotlen.stats.estimates import Estimate, Floats, estimate_over_seeds
 from cotlen.stats.verdicts import Criterion, Finding
-from cotlen.studies.base import Study, StudyResult
+from cotlen.studies.base import Study, StudyResult, format_numbers
 from cotlen.studies.conditions import Condition, StepChoice
 from cotlen.studies.profiles import Profile
 from cotlen.studies.setups import SETUPS
 from cotlen.studies.validity import check_peak
 from cotlen.theory import integrate_gradient_flow
+
+FINDS_BEST_LENGTH = Claim(
+    "ppo-finds-best-length",
+    source="Figure 4",
+    statement="Reinforcement learning settles on the best length",
+    paper="PPO settles on 5 steps, which is the most accurate length, on sums of 24 additions.",
+    chapter="12_rl",
+    short="Does rewarding right answers lead to the best length, if the choice of length learns faster than "
+    "the rest?",
+    wording="The lengths that training settles on were {:points} less accurate than the best.",
+    is_headline=True,
+)
+SHORTENS = Claim(
+    "rl-calibrates",
+    source="Section 3.2",
+    statement="Reinforcement learning shortens chains that are too long, and lengthens ones too short",
+    paper="Shown only from a mixed start: chains of about 5, 12 and 24 steps become chains of 5.",
+    chapter="12_rl",
+    short="If the choice of length learns faster, does reward shorten long chains and lengthen short ones?",
+    wording="From a long start, chains become {:times} shorter.",
+    measure="factor by which the geometric mean length falls",
+)
+LENGTHENS = replace(
+    SHORTENS,
+    wording="From a short start, chains become {:times} longer.",
+    measure="factor by which the geometric mean length rises",
+)
 
 SMALL_LOSS = Criterion(-1, null=-1, largest=0.05, bounds=(0, 1))  # of accuracy, against the best length
 LENGTH_RATIO = Criterion(2**0.25, null=1)  # the smallest change in mean log2 length that counts is 0.25
@@ -265,15 +293,36 @@ def evaluate_claims(result: StudyResult) -> list[Finding]:
         loss = estimate_over_seeds(compute_accuracy_losses(result, arm))
         measure = "accuracy of the best length minus that of the chosen lengths"
         findings.append(
-            result.evaluate_claim("ppo-finds-best-length", measure, loss, SMALL_LOSS, [arm], limitations)
+            result.evaluate_claim(FINDS_BEST_LENGTH.id, measure, loss, SMALL_LOSS, [arm], limitations)
         )
-    for arm, sign, verb in ((PPO_FROM_LONG, -1, "falls"), (PPO_FROM_SHORT, 1, "rises")):
+    for arm, sign, claim in ((PPO_FROM_LONG, -1, SHORTENS), (PPO_FROM_SHORT, 1, LENGTHENS)):
         ratio = estimate_over_seeds(sign * compute_log_length_change(result, arm)).transform(math.exp2)
-        measure = f"factor by which the geometric mean length {verb}"
         findings.append(
-            result.evaluate_claim("rl-calibrates", measure, ratio, LENGTH_RATIO, [arm], limitations)
+            result.evaluate_claim(claim.id, claim.measure, ratio, LENGTH_RATIO, [arm], limitations)
         )
     return findings
 
 
-STUDY = Study(build_jobs, evaluate_claims, build_dependent_jobs)
+def describe_final_lengths(result: StudyResult) -> str:
+    """Give the lengths that the seeds choose most often after PPO, and their best lengths before it."""
+    final, best = (
+        format_numbers(np.unique(lengths), "d", "or")
+        for lengths in (find_modal_lengths(result, PPO), find_best_lengths(result))
+    )
+    run = create_run(result.profile, seed=0)
+    settled, settled_unaided = (find_settled_seeds(result, arm) for arm in (PPO, PPO_UNIFORM_RATE))
+    return (
+        f"On sums of {run.difficulty} additions, reward leads to chains of {final} steps, where the most accurate "
+        f"length was {best}. Of {len(settled)} models, {settled.sum()} settle on their best length when the choice "
+        f"of length has {run.control_token_lr_multiplier:g} times the learning rate of the other weights. With one "
+        f"rate for all, as in the paper, {settled_unaided.sum()} do in our {run.tuning.updates} updates."
+    )
+
+
+STUDY = Study(
+    build_jobs,
+    evaluate_claims,
+    build_dependent_jobs,
+    claims=(FINDS_BEST_LENGTH, SHORTENS, LENGTHENS),
+    observers={FINDS_BEST_LENGTH: describe_final_lengths},
+)

@@ -8,18 +8,91 @@ import polars as pl
 
 from cotlen import peaks
 from cotlen.jobs.training import TrainJob
+from cotlen.stats.claims import Claim
 from cotlen.stats.estimates import Estimate, GridOutcomes
 from cotlen.stats.verdicts import Criterion, Finding, decide_verdict
 from cotlen.stats.wording import format_sentence
 from cotlen.studies import setups
-from cotlen.studies.base import ACCURACY_GAIN, Study, StudyResult
+from cotlen.studies.base import ACCURACY_GAIN, Study, StudyResult, format_numbers
 from cotlen.studies.conditions import ModelId
-from cotlen.studies.peak_claims import evaluate_inverted_u, evaluate_shortening
+from cotlen.studies.peak_claims import MEAN_PEAK_MARGIN_WORDING, evaluate_inverted_u, evaluate_shortening
 from cotlen.studies.profiles import Profile
 from cotlen.studies.setups import Setup
 from cotlen.studies.validity import check_grid_chance, check_peak
 from cotlen.theory.step_errors import estimate_answer_error, estimate_log_loss_ratio, estimate_sigma
 from cotlen.training.settings import Size
+
+INVERTED_U = Claim(
+    "u-arithmetic",
+    source="Figure 1a",
+    statement="On sums, accuracy rises and then falls as chains get longer",
+    paper="Accuracy peaks at a middle length, for a GPT-2 of 6 layers on sums of 12 to 80 additions.",
+    chapter="04_scaling",
+    short="Does accuracy on sums rise and then fall as chains get longer?",
+    wording=MEAN_PEAK_MARGIN_WORDING,
+    is_headline=True,
+)
+LENGTH_GROWS = Claim(
+    "length-grows-with-difficulty",
+    source="Figures 1a, 3b",
+    statement="The best length grows with difficulty",
+    paper="Best lengths of 4, 5, 8 and 10 steps, for 16, 24, 32 and 40 additions (Table 1). Doubling the "
+    "difficulty multiplies them by about 2.",
+    chapter="04_scaling",
+    short="Do harder sums need longer chains?",
+    wording="Doubling the difficulty multiplies the best length by {:doubling}.",
+    is_headline=True,
+)
+STEP_GROWS = Claim(
+    "step-grows-with-difficulty",
+    source="Figure 3a",
+    statement="The best step size grows with difficulty",
+    paper="It rises in Figure 3a. Table 1 has best step sizes of 4, 5, 4 and 4, for 16, 24, 32 and 40 "
+    "additions.",
+    chapter="04_scaling",
+    short="Do harder sums need larger steps?",
+    wording="Doubling the difficulty multiplies the best step size by {:doubling}.",
+)
+LENGTH_FALLS = Claim(
+    "length-falls-with-size",
+    source="Figure 3b",
+    statement="The best length falls as models get larger",
+    paper="At every difficulty, the best length falls as the model grows from 5 layers to 9.",
+    chapter="04_scaling",
+    short="Do larger models do best with shorter chains?",
+    wording="The smallest model's best length is {:times} the largest's.",
+    is_headline=True,
+)
+COPYING_FLAT_IN_STEP = Claim(
+    "subquestion-loss-flat-in-step",
+    source="Appendix H.2",
+    statement="Copying out a sub-question is about as hard at any step size",
+    paper="Its loss differs about 3 times between the smallest and the largest step.",
+    chapter="29_theory_on_models",
+    short="Is copying out a sub-question about as hard at any step size?",
+    wording="Its loss differs {:times} between the smallest and the largest step.",
+    listed_after="10_long_chains",
+)
+ADDING_VARIES_MORE = Claim(
+    "subanswer-loss-varies-more",
+    source="Appendix H.2",
+    statement="Step size affects adding far more than it affects copying",
+    paper="The sub-answer's loss varies about 3,000 times as much as the sub-question's (10,000 against 3).",
+    chapter="29_theory_on_models",
+    short="Does step size affect adding far more than it affects copying?",
+    wording="The sub-answer's loss varies {:times} as much as the sub-question's.",
+    listed_after="10_long_chains",
+)
+COPYING_FLAT_IN_SIZE = Claim(
+    "subquestion-loss-flat-in-size",
+    source="Appendix H.2",
+    statement="Copying out a sub-question is about as hard for any model size",
+    paper="The smallest model's loss is about equal to the largest's, from 5 layers to 9.",
+    chapter="29_theory_on_models",
+    short="Is copying about as hard for any model size?",
+    wording="The smallest model's loss is {:times} the largest's.",
+    listed_after="10_long_chains",
+)
 
 EXPONENT = Criterion(0.1)  # of N* or t* in T
 LOSS_CONTRAST = Criterion(10, null=1)  # the sub-answer loss ratio over the sub-question loss ratio
@@ -57,8 +130,8 @@ def _evaluate_exponents(result: StudyResult, model: Size) -> list[Finding]:
     return [
         result.evaluate_claim(claim, measure, exponent, EXPONENT, [model], limitations)
         for claim, measure, exponent in (
-            ("length-grows-with-difficulty", "slope of log N* on log T", length_exponent),
-            ("step-grows-with-difficulty", "slope of log t* on log T", step_exponent),
+            (LENGTH_GROWS.id, "slope of log N* on log T", length_exponent),
+            (STEP_GROWS.id, "slope of log t* on log T", step_exponent),
         )
     ]
 
@@ -85,14 +158,14 @@ def _evaluate_losses(result: StudyResult) -> list[Finding]:
     subquestion_log_ratio = estimate_log_loss_ratio(rows, "subquestion")
     findings = [
         evaluate_ratio(
-            "subquestion-loss-flat-in-step",
+            COPYING_FLAT_IN_STEP.id,
             "ratio of the sub-question losses at the two extreme step sizes",
             subquestion_log_ratio,
             SIMILAR_OVER_STEPS,
             setup.base.size,
         ),
         evaluate_ratio(
-            "subanswer-loss-varies-more",
+            ADDING_VARIES_MORE.id,
             "the sub-answers' loss ratio between the extreme step sizes, over the sub-questions'",
             estimate_log_loss_ratio(rows, "subanswer") - subquestion_log_ratio,
             LOSS_CONTRAST,
@@ -104,7 +177,7 @@ def _evaluate_losses(result: StudyResult) -> list[Finding]:
     if result.has_models(smallest, largest):
         findings.append(
             evaluate_ratio(
-                "subquestion-loss-flat-in-size",
+                COPYING_FLAT_IN_SIZE.id,
                 "sub-question loss of the smallest model over that of the largest",
                 estimate_log_loss(smallest) - estimate_log_loss(largest),
                 SIMILAR_OVER_SIZES,
@@ -144,7 +217,7 @@ def _check_size_premise(result: StudyResult, smaller: Size, larger: Size) -> str
 def evaluate_claims(result: StudyResult) -> list[Finding]:
     """`result` needs the base model. A row on model size is omitted unless it has both models compared."""
     setup = SETUPS[result.profile]
-    findings = [evaluate_inverted_u(result, "u-arithmetic", setup.base.size)]
+    findings = [evaluate_inverted_u(result, INVERTED_U.id, setup.base.size)]
     findings += _evaluate_exponents(result, setup.base.size)
     for sizes, variable in ((setup.model_sizes, "depth and width"), (setup.depths, "depth alone")):
         extremes = (sizes[0], sizes[-1])
@@ -153,7 +226,7 @@ def evaluate_claims(result: StudyResult) -> list[Finding]:
             findings.append(
                 evaluate_shortening(
                     result,
-                    "length-falls-with-size",
+                    LENGTH_FALLS.id,
                     measure,
                     extremes,
                     setup.hard_difficulties,
@@ -164,4 +237,69 @@ def evaluate_claims(result: StudyResult) -> list[Finding]:
     return findings + _evaluate_losses(result)
 
 
-STUDY = Study(build_jobs, evaluate_claims)
+def describe_peak(result: StudyResult) -> str:
+    """Give the base model's accuracy at the shortest, best interior and longest length of the hardest sums."""
+    outcomes = result.cells(SETUPS[result.profile].base.size)
+    shortest, peak, longest = peaks.estimate_held_out_peak(outcomes).value[-1]
+    lengths = outcomes.lengths[-1]
+    return (
+        f"On sums of {outcomes.difficulties[-1]} additions, accuracy is {shortest:.0%} with {lengths.min()} steps, "
+        f"{peak:.0%} at the best length in between, and {longest:.0%} with {lengths.max()} steps."
+    )
+
+
+def describe_best_lengths(result: StudyResult) -> str:
+    """Give the base model's N* at each difficulty, averaged over seeds."""
+    outcomes = result.cells(SETUPS[result.profile].base.size)
+    lengths = format_numbers(peaks.estimate_fitted_length(outcomes).value)
+    return f"Best lengths of {lengths} steps, for {format_numbers(outcomes.difficulties, 'd')} additions."
+
+
+def describe_best_steps(result: StudyResult) -> str:
+    """Give the base model's t* = T / N* at each difficulty."""
+    outcomes = result.cells(SETUPS[result.profile].base.size)
+    step_sizes = format_numbers(outcomes.difficulties / peaks.estimate_fitted_length(outcomes).value)
+    return f"Best step sizes of {step_sizes}, for {format_numbers(outcomes.difficulties, 'd')} additions."
+
+
+def describe_lengths_by_size(result: StudyResult) -> str:
+    """Give the geometric mean of N* over the hard difficulties, and both error rates, for each model size."""
+    setup = SETUPS[result.profile]
+    sizes = [size for size in setup.model_sizes if result.has_models(size)]
+    if len(sizes) < 2:
+        return ""
+    lengths = (
+        2 ** peaks.estimate_mean_log_length(result.cells(size, setup.hard_difficulties), fitted=True).value
+        for size in sizes
+    )
+    layers = format_numbers((size.layers for size in sizes), "d")
+    adding, copying = (
+        format_numbers((estimate(result, size).value for size in sizes), ".1%")
+        for estimate in (estimate_adding_error, estimate_copying_error)
+    )
+    return (
+        f"Best lengths of {format_numbers(lengths)} steps on the harder sums, for {layers} layers. These models "
+        f"get {adding} of their additions wrong, and miscopy {copying} of their tokens. All have one training "
+        "recipe, and another could change their order."
+    )
+
+
+STUDY = Study(
+    build_jobs,
+    evaluate_claims,
+    claims=(
+        INVERTED_U,
+        LENGTH_GROWS,
+        STEP_GROWS,
+        LENGTH_FALLS,
+        COPYING_FLAT_IN_STEP,
+        ADDING_VARIES_MORE,
+        COPYING_FLAT_IN_SIZE,
+    ),
+    observers={
+        INVERTED_U: describe_peak,
+        LENGTH_GROWS: describe_best_lengths,
+        STEP_GROWS: describe_best_steps,
+        LENGTH_FALLS: describe_lengths_by_size,
+    },
+)

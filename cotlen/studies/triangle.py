@@ -3,15 +3,26 @@
 from dataclasses import asdict, replace
 
 from cotlen.jobs.training import TrainJob
+from cotlen.stats.claims import Claim
 from cotlen.stats.verdicts import Finding
 from cotlen.studies import setups
 from cotlen.studies.base import Study, StudyResult
-from cotlen.studies.peak_claims import evaluate_inverted_u
+from cotlen.studies.peak_claims import MEAN_PEAK_MARGIN_WORDING, evaluate_inverted_u
 from cotlen.studies.profiles import Profile
 from cotlen.studies.setups import Setup, get_paper_size
 from cotlen.studies.validity import check_exact_chains
 from cotlen.tasks import DigitTriangle, Triangle
 from cotlen.training.settings import Recipe, Size
+
+INVERTED_U = Claim(
+    "u-triangle",
+    source="Figure 1b",
+    statement="On number triangles, accuracy rises and then falls as chains get longer",
+    paper="Accuracy peaks at a middle length, for a GPT-2 of 5 layers.",
+    chapter="05_triangle",
+    short="Does accuracy rise and then fall on a second task, number triangles?",
+    wording=MEAN_PEAK_MARGIN_WORDING,
+)
 
 # A number is one token. `cotlen train --task triangle` starts from these.
 WHOLE_NUMBER_SETUPS: dict[Profile, Setup] = {
@@ -49,7 +60,7 @@ def evaluate_claims(result: StudyResult) -> list[Finding]:
     chance_accuracies = setup.compute_chance_accuracies()[-len(heights) :]
     size = setup.base.size
     limitation = check_exact_chains("the model", result.cells(size, heights, column="exact"))
-    return [evaluate_inverted_u(result, "u-triangle", size, chance_accuracies, heights, limitation)]
+    return [evaluate_inverted_u(result, INVERTED_U.id, size, chance_accuracies, heights, limitation)]
 
 
-STUDY = Study(build_jobs, evaluate_claims)
+STUDY = Study(build_jobs, evaluate_claims, claims=(INVERTED_U,))

@@ -6,12 +6,24 @@ import numpy as np
 import polars as pl
 
 from cotlen.data.samples import QUESTION
+from cotlen.stats.claims import Claim
 from cotlen.stats.estimates import Estimate
 from cotlen.stats.verdicts import Finding, evaluate_claim
 from cotlen.studies.base import VOTE_GAIN, StudyResult
 from cotlen.studies.response_claims import build_evidence, compute_chance_accuracy
 from cotlen.studies.validity import check_ceiling, check_chance
 from cotlen.vote.curves import compare_votes
+
+FILTERED_VOTE_WINS = Claim(
+    "filtered-vote-wins",
+    source="Figures 5c, 5d",
+    statement="A vote that filters responses by length beats a majority vote",
+    paper="It scores above majority vote for LLaMA3-8B and Qwen2.5-7B on GPQA. The text gives no number.",
+    chapter="15_voting",
+    short="Does filtering responses by length improve a majority vote?",
+    wording="It scores {:points:above:below} majority vote.",
+    is_headline=True,
+)
 
 VOTE_MEASURE = "accuracy over majority vote, averaged over sample counts"
 KEPT_GROUPS = 3  # K in Algorithm 1
@@ -55,6 +67,6 @@ def evaluate_votes(result: StudyResult) -> list[Finding]:
         )
         gain = Estimate.from_dict(gains.get("length_filtered"))
         rows.append(
-            evaluate_claim("filtered-vote-wins", VOTE_MEASURE, gain, VOTE_GAIN, evidence, limitations)
+            evaluate_claim(FILTERED_VOTE_WINS.id, VOTE_MEASURE, gain, VOTE_GAIN, evidence, limitations)
         )
     return rows

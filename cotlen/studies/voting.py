@@ -14,7 +14,7 @@ from cotlen.studies.conditions import StepChoice
 from cotlen.studies.profiles import Profile
 from cotlen.studies.setups import Setup
 from cotlen.studies.validity import check_ceiling, check_grid_chance
-from cotlen.studies.vote_claims import KEPT_GROUPS, VOTE_MEASURE, check_filtering
+from cotlen.studies.vote_claims import FILTERED_VOTE_WINS, KEPT_GROUPS, VOTE_MEASURE, check_filtering
 from cotlen.vote import rules
 
 CHAINS_PER_QUESTION = 30
@@ -96,9 +96,9 @@ def evaluate_claims(result: StudyResult) -> list[Finding]:
     gain = estimate_filtered_gain(result)
     return [
         result.evaluate_claim(
-            "filtered-vote-wins", VOTE_MEASURE, gain, VOTE_GAIN, [StepChoice.FREE], limitations
+            FILTERED_VOTE_WINS.id, VOTE_MEASURE, gain, VOTE_GAIN, [StepChoice.FREE], limitations
         )
     ]
 
 
-STUDY = Study(build_jobs, evaluate_claims)
+STUDY = Study(build_jobs, evaluate_claims, claims=(FILTERED_VOTE_WINS,))

@@ -5,15 +5,13 @@ from dataclasses import replace
 from html import unescape
 from itertools import combinations_with_replacement
 
-import polars as pl
 import pytest
 
-from cotlen import claims, results
+from cotlen import claims
 from cotlen.book.scorecard import combine_verdicts, render_claims, render_headlines, render_overview
 from cotlen.cli.claims import print_scorecard
 from cotlen.stats.verdicts import WIDE_INTERVAL, Finding
 from cotlen.stats.wording import format_sentence
-from cotlen.studies import SETUPS, observations
 from cotlen.theory import statements
 
 REPRODUCED = Finding(
@@ -75,37 +73,10 @@ def test_an_estimate_is_worded_in_its_unit(template, value, interval, expected):
     assert format_sentence(template, value, interval) == expected
 
 
-@pytest.mark.parametrize("claim", claims.CLAIMS, ids=lambda claim: claim.id)
-def test_every_wording_shows_the_estimate(claim):
-    assert claim.wordings
-    for template in claim.wordings.values():
-        assert format_sentence(template, 0.5, (0.25, 2)) != format_sentence(template, 1, (0.25, 2))
-
-
-def test_an_unknown_measure_is_shown_as_it_is_named():
-    (row,) = claims.build_scorecard_rows([replace(REPRODUCED, measure="area under the curve")])
-    assert row["ours"] == "Area under the curve: 0.200 [0.100, 0.300]."
-
-
 def test_a_corrected_theorem_gives_the_printed_and_the_corrected_form():
     text = extract_text(render_claims(claims.build_scorecard_rows([statements.check_theorem_4_2()]), False))
     assert text.index("W₋₁(-(1 - T/(Ce)))") < text.index("corrected") < text.index("W₋₁(-(1 - T/C)/e)")
     assert "Misprint" in text and "no real value in 100%" in text
-
-
-def test_best_lengths_are_observed_in_steps():
-    result = results.read_recorded("scaling", "laptop")
-    samples = result.select_samples(SETUPS["laptop"].base.size, (15, 18)).filter(pl.col("seed") <= 102)
-    doublings = (3 * pl.col("requested_length") / pl.col("difficulty")).log(2)  # 0 at a step size of 3
-    result = replace(result, samples=samples.with_columns(correct=0.9 - 0.1 * doublings**2))
-    assert (
-        observations.describe_best_lengths(result)
-        == "Best lengths of 5.0 and 6.0 steps, for 15 and 18 additions."
-    )
-    assert (
-        observations.describe_best_steps(result) == "Best step sizes of 3.0 and 3.0, for 15 and 18 additions."
-    )
-    assert "90% at the best length in between, and 65% with 18 steps" in observations.describe_peak(result)
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,6 @@ import polars as pl
 import pytest
 
 from cotlen import claims, peaks, results, store
-from cotlen.claims import CLAIMS
 from cotlen.stats.estimates import GridOutcomes
 from cotlen.studies import SLOW_STUDIES, STUDIES, best_length, correction, get_study, loops, scaling, triangle
 from cotlen.studies.profiles import PROFILES
@@ -104,7 +103,7 @@ def test_every_study_runs_at_smoke_size_and_gives_no_verdict():
     findings = [finding for study in STUDIES for finding in results.load(study, "smoke").findings()]
     assert {finding.verdict for finding in findings} == {"inconclusive"}
     assert {finding.id for finding in findings} == {
-        claim.id for claim in CLAIMS if claim.short and claim.chapter not in ("13_llms", "16_grpo")
+        claim.id for study in STUDIES for claim in get_study(study).claims
     }
     assert store.list_finished_runs() == finished_runs
 

@@ -2,10 +2,8 @@
 
 import pytest
 
-from cotlen.claims import build_scorecard_rows
-from cotlen.errors import CotlenError
 from cotlen.stats.estimates import Estimate
-from cotlen.stats.verdicts import WIDE_INTERVAL, Criterion, Evidence, Finding, evaluate_claim
+from cotlen.stats.verdicts import WIDE_INTERVAL, Criterion, Evidence, evaluate_claim
 
 GAIN = Criterion(0.02)
 MAJORITY = Criterion(0.5, null=0.5, bounds=(0, 1))
@@ -84,8 +82,3 @@ def test_an_undecided_row_says_how_many_seeds_would_settle_it():
     evidence = Evidence("a model", "laptop", (1, 2, 3, 4, 5), 5)
     row = evaluate_claim("claim", "measure", Estimate(0.125, -0.125, 0.375), Criterion(0.02), evidence)
     assert "about 21 seeds" in row.reason
-
-
-def test_a_finding_without_a_claim_is_refused():
-    with pytest.raises(CotlenError, match="add dropout-helps to"):
-        build_scorecard_rows([Finding("dropout-helps", "reproduced")])
