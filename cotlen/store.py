@@ -143,7 +143,6 @@ def train(run: Run, on_progress: ProgressCallback = ignore_progress) -> Path:
 
     def write_run(trainer: "Trainer", directory: Path) -> dict[str, Any]:
         from cotlen.model import checkpoint
-        from cotlen.training.trainer import HISTORY_COLUMNS
 
         checkpoint.save_checkpoint(trainer.model, run.task, directory)
         return {
@@ -151,7 +150,7 @@ def train(run: Run, on_progress: ProgressCallback = ignore_progress) -> Path:
             "settings": run,
             "parameters": sum(parameter.numel() for parameter in trainer.model.parameters()),
             **machine.get_provenance(run.device),
-            "history": [dict(zip(HISTORY_COLUMNS, row, strict=True)) for row in trainer.history],
+            "history": [record._asdict() for record in trainer.history],
         }
 
     directory = get_run_directory(run)
@@ -293,8 +292,3 @@ def has_run_files(directory: Path) -> bool:
     """Whether `directory` has a run.json and weights. Unlike `has_finished_run`, this reads neither."""
     paths = directory / "run.json", directory / WEIGHTS_FILE
     return all(path.is_file() and path.stat().st_size > 0 for path in paths)
-
-
-def list_finished_runs() -> list[Path]:
-    """Return the directories of finished runs, oldest first."""
-    return list(filter(has_run_files, list_run_directories()))

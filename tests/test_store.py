@@ -57,7 +57,7 @@ def test_a_killed_run_resumes_to_the_same_weights(expected_weights, empty_store)
         subprocess.run([sys.executable, "-c", TRAIN_SCRIPT, "kill"], capture_output=True).returncode
         == -signal.SIGKILL
     )
-    assert store.list_finished_runs() == []
+    assert store.list_run_directories() == []
     progress = []
     assert train_and_read_weights(on_progress=progress.append) == expected_weights
     assert progress == [1.0]  # only the last block was left
@@ -89,7 +89,7 @@ def test_a_full_disk_keeps_the_last_checkpoint(expected_weights, empty_store, fa
         patch.setattr(store, "CHECKPOINT_INTERVAL_SECONDS", 0)
         patch.setattr(Path, "write_bytes", write_until_full)
         store.train(RUN)
-    assert store.list_finished_runs() == list(empty_store.rglob("*.draft")) == []
+    assert store.list_run_directories() == list(empty_store.rglob("*.draft")) == []
     progress = []
     assert train_and_read_weights(on_progress=progress.append) == expected_weights
     assert len(progress) == 4 - failing_write

@@ -1,4 +1,8 @@
-"""The forward pass of `GPT` for inference: with a key-value cache, and with in-place updates."""
+"""The forward pass of `GPT` for inference: with a key-value cache, and with in-place updates.
+
+It repeats `GPT.forward`, and a test holds their logits equal. Calling that instead makes decoding on a CPU 14% to 19%
+slower, and sharing only `Block` 7%, since each of the many small steps pays for its module calls and allocations.
+"""
 
 from copy import deepcopy
 from math import ceil

@@ -43,20 +43,20 @@ class SchedulerConfig:
 
 def run_jobs(jobs: Sequence[Job], description: str = "Working", config: SchedulerConfig | None = None) -> int:
     """Run the jobs in `jobs` that are not done, and return the number of runs that this took."""
-    sweep = config or SchedulerConfig()
-    groups = group_jobs(job for job in jobs if not job.is_done())[: sweep.runs]
+    config = config or SchedulerConfig()
+    groups = group_jobs(job for job in jobs if not job.is_done())[: config.runs]
     for group in groups:
         for job in group.jobs:
             job.validate()
     if not groups:
         return 0
     description = f"{description} ({len(groups)} runs)"
-    if sweep.slurm is None:
+    if config.slurm is None:
         _run_locally(groups, description)
     else:
         from cotlen.jobs.slurm import submit_job_groups  # submitit is optional
 
-        submit_job_groups(groups, sweep.slurm, description)
+        submit_job_groups(groups, config.slurm, description)
     return len(groups)
 
 

@@ -60,8 +60,8 @@ def save_checkpoint(model: GPT, task: Task, directory: Path) -> None:
     (directory / "tokenizer_config.json").write_text(json.dumps(tokenizer_config, indent=1))
 
 
-def load_checkpoint(directory: Path, size: Size, device: str = "cpu") -> GPT:
-    """Load the model that `save_checkpoint` wrote to `directory`, in evaluation mode."""
+def load_checkpoint(directory: Path, size: Size) -> GPT:
+    """Load the model that `save_checkpoint` wrote to `directory`, on the CPU and in evaluation mode."""
     weights = load_file(directory / "model.safetensors")
     model = GPT(size, len(weights["transformer.wte.weight"]), len(weights["transformer.wpe.weight"]))
     model.load_state_dict(
@@ -70,7 +70,7 @@ def load_checkpoint(directory: Path, size: Size, device: str = "cpu") -> GPT:
             for name, transformers_name, is_transposed in _map_tensor_names(model)
         }
     )
-    return model.to(device).eval()
+    return model.eval()
 
 
 def _map_tensor_names(model: GPT) -> list[tuple[str, str, bool]]:

@@ -10,7 +10,7 @@ from cotlen import store
 from cotlen.rl.settings import OPTIMIZATION_METRICS, LlmRun, TaskRun
 from cotlen.utils import machine
 from cotlen.utils.paths import get_home_directory
-from cotlen.utils.progress import ProgressCallback
+from cotlen.utils.progress import ProgressCallback, ignore_progress
 from cotlen.utils.run_directory import format_remedy
 from cotlen.utils.stored_files import read_table
 
@@ -22,7 +22,7 @@ def get_run_directory(run: TaskRun | LlmRun) -> Path:
     return get_home_directory() / "rl" / run.key
 
 
-def learn(run: TaskRun | LlmRun, on_progress: ProgressCallback = lambda _: None) -> Path:
+def learn(run: TaskRun | LlmRun, on_progress: ProgressCallback = ignore_progress) -> Path:
     """Train or resume an RL run, and return its directory, with history.parquet and the weights.
 
     Args:

@@ -54,13 +54,6 @@ class Estimate:
         return Estimate(value, low, high, variance, satterthwaite_denominator)
 
     @staticmethod
-    def from_standard_error(value: Any, standard_error: Any, degrees_of_freedom: Any) -> "Estimate":
-        """Build a t interval for a single variance component."""
-        low, high = compute_t_interval(value, standard_error, degrees_of_freedom)
-        variance = standard_error * standard_error
-        return Estimate(value, low, high, variance, variance**2 / np.maximum(degrees_of_freedom, 1))
-
-    @staticmethod
     def from_dict(entry: Mapping[str, Any] | None) -> "Estimate | None":
         """Parse the keys `estimate` and `interval` of a summary's `entry`. Return None if it has no interval."""
         return Estimate(entry["estimate"], *entry["interval"]) if entry and entry["interval"] else None

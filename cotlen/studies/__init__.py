@@ -9,17 +9,17 @@ from cotlen.utils.lazy import create_lazy_exports
 if TYPE_CHECKING:
     from cotlen.studies.base import Study
     from cotlen.studies.custom_task import evaluate_task
-    from cotlen.studies.registry import SLOW_STUDIES, STUDIES
+    from cotlen.studies.registry import STUDIES
     from cotlen.studies.setups import SETUPS
 
 MODULE_NAMES = [module.name for module in iter_modules(__path__)]
 
-__all__ = ["SETUPS", "SLOW_STUDIES", "STUDIES", "evaluate_task"]
+__all__ = ["SETUPS", "STUDIES", "evaluate_task"]
 __all__ += MODULE_NAMES
 
 __getattr__, __dir__ = create_lazy_exports(
     __name__,
-    {"SETUPS": "setups", "SLOW_STUDIES": "registry", "STUDIES": "registry", "evaluate_task": "custom_task"},
+    {"SETUPS": "setups", "STUDIES": "registry", "evaluate_task": "custom_task"},
     submodules=MODULE_NAMES,
 )
 

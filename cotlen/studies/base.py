@@ -15,7 +15,7 @@ from cotlen.stats.estimates import Estimate, GridOutcomes
 from cotlen.stats.verdicts import Criterion, Evidence, Finding, evaluate_claim
 from cotlen.stats.wording import join_words
 from cotlen.studies import get_study
-from cotlen.studies.conditions import Condition, ModelId
+from cotlen.studies.conditions import ModelId, describe_model
 from cotlen.studies.profiles import Profile
 from cotlen.training.settings import Size
 from cotlen.utils.serialization import deserialize
@@ -202,7 +202,7 @@ class StudyResult:
 
     def _describe_model(self, model: ModelId) -> str:
         size = str(deserialize(Size, self._select_runs(model)[-1]["settings"]["size"]))
-        description = model.description if isinstance(model, Condition) else str(model)
+        description = describe_model(model)
         condition = "" if description == size else f"{description}; "
         return f"{size} ({condition}{self.describe_seeds(model)})"
 

@@ -32,3 +32,7 @@ class StepChoice(StrEnum):
 
 # What selects one model's rows: a condition, a model size, or a label (which includes `StrEnum` members).
 type ModelId = Condition | Size | str
+
+
+def describe_model(model: ModelId) -> str:
+    return model.description if isinstance(model, Condition) else str(model)

@@ -47,22 +47,28 @@ MAX_INJECTION_QUESTIONS = 100  # per cell
 
 @dataclass(frozen=True)
 class ErrorCondition(Condition):
-    data: Literal["clean", "slips", "repeats without slips", "slips with a retry token"]
+    data: Literal["clean", "errors", "repeats without errors", "errors with a retry token"]
     is_extended: bool = False  # whether the model is trained with `EXTENDED_SETUPS`
     inject_error: bool = False  # whether evaluation starts from a chain with an incorrect sub-answer
 
     @property
+    def description(self) -> str:
+        suffixes = {"trained longer": self.is_extended, "injected": self.inject_error}
+        return ", ".join([self.data, *(suffix for suffix, applies in suffixes.items() if applies)])
+
+    @property
     def label(self) -> str:
-        return self.data + ", trained longer" * self.is_extended + ", planted" * self.inject_error
+        """`description`, with the words that recorded tables store."""
+        return self.description.replace("errors", "slips").replace("injected", "planted")
 
     def with_injected_error(self) -> "ErrorCondition":
         return replace(self, inject_error=True)
 
 
 CLEAN = ErrorCondition("clean")
-CORRECTED = ErrorCondition("slips")
-REPEATED = ErrorCondition("repeats without slips")
-MARKED = ErrorCondition("slips with a retry token")
+CORRECTED = ErrorCondition("errors")
+REPEATED = ErrorCondition("repeats without errors")
+MARKED = ErrorCondition("errors with a retry token")
 CONDITIONS = (CLEAN, CORRECTED, REPEATED, MARKED)
 EXTENDED_CONDITIONS = (replace(CLEAN, is_extended=True), replace(CORRECTED, is_extended=True))
 
@@ -138,10 +144,10 @@ def evaluate_claims(result: StudyResult) -> list[Finding]:
     measure = "N* without self-correction over N* with it"
     control = (
         "the control that repeats steps without errors",
-        estimate_length_ratio(result, (CLEAN, REPEATED), fitted=True),
+        estimate_length_ratio(result, (CLEAN, REPEATED)),
     )
     shortening = evaluate_shortening(
-        result, CORRECTION_SHORTENS.id, measure, (CLEAN, CORRECTED), fitted=True, control=control
+        result, CORRECTION_SHORTENS.id, measure, (CLEAN, CORRECTED), control=control
     )
     return [shortening, _evaluate_accuracy_change(result)]
 

@@ -69,7 +69,7 @@ def evaluate_claims(result: StudyResult) -> list[Finding]:
         seeds,
         len(seeds),
     )
-    measure = "fall in tokens of a finished reply, first fifth of training to last"
+    measure = "fall in tokens of a finished response, first fifth of training to last"
     return [evaluate_claim(GRPO_SHORTENS.id, measure, fall, TOKEN_DECREASE, evidence, limitations)]
 
 

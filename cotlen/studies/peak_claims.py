@@ -7,7 +7,7 @@ from cotlen import peaks
 from cotlen.stats.estimates import Estimate, Floats
 from cotlen.stats.verdicts import Finding
 from cotlen.studies.base import ACCURACY_GAIN, BEST_LENGTH_RATIO, CHANCE_ACCURACY, StudyResult
-from cotlen.studies.conditions import ModelId
+from cotlen.studies.conditions import ModelId, describe_model
 from cotlen.studies.validity import check_peak, check_peak_margin
 
 PEAK_MARGIN_WORDING = (
@@ -37,14 +37,11 @@ def evaluate_inverted_u(
 
 
 def estimate_length_ratio(
-    result: StudyResult,
-    models: tuple[ModelId, ModelId],
-    difficulties: Sequence[int] | None = None,
-    fitted: bool = False,
+    result: StudyResult, models: tuple[ModelId, ModelId], difficulties: Sequence[int] | None = None
 ) -> Estimate:
-    """Estimate N* of `models[0]` over that of `models[1]`, as a ratio of geometric means over `difficulties`."""
+    """Estimate the fitted N* of `models[0]` over that of `models[1]`, as geometric means over `difficulties`."""
     first, second = (
-        peaks.estimate_mean_log_length(result.cells(model, difficulties), fitted) for model in models
+        peaks.estimate_mean_log_length(result.cells(model, difficulties), fitted=True) for model in models
     )
     return (first - second).transform(math.exp2)
 
@@ -55,13 +52,12 @@ def evaluate_shortening(
     measure: str,
     models: tuple[ModelId, ModelId],
     difficulties: Sequence[int] | None = None,
-    fitted: bool = False,
     control: tuple[str, Estimate] | None = None,
     limitation: str | None = None,
 ) -> Finding:
     """Test that `estimate_length_ratio` of `models` exceeds 1. `limitation` is as in `evaluate_inverted_u`."""
     limitations = [limitation]
     for model in models:
-        limitations += check_peak(f"the {model} model", result.cells(model, difficulties))
-    ratio = estimate_length_ratio(result, models, difficulties, fitted)
+        limitations += check_peak(f"the {describe_model(model)} model", result.cells(model, difficulties))
+    ratio = estimate_length_ratio(result, models, difficulties)
     return result.evaluate_claim(claim, measure, ratio, BEST_LENGTH_RATIO, models, limitations, control)

@@ -32,7 +32,7 @@ def grade_responses(path: Path) -> pl.DataFrame:
 
 
 def build_jobs(profile: Profile) -> list[DownloadJob]:
-    credit = "Replies published by Renze and Guven (2024), measured and graded by cotlen."
+    credit = "Responses published by Renze and Guven (2024), measured and graded by cotlen."
     return [DownloadJob("renze-guven", grade_responses, credit)]
 
 

@@ -21,4 +21,3 @@ def _discover_studies() -> dict[str, Study]:
 
 STUDIES_BY_NAME = _discover_studies()
 STUDIES = tuple(name for name, study in STUDIES_BY_NAME.items() if study.downloads == "nothing")
-SLOW_STUDIES = tuple(name for name in STUDIES_BY_NAME if name not in STUDIES)

@@ -192,14 +192,14 @@ def _check_design(curves: Sequence[LengthCurve]) -> list[str | None]:
         _check_models(
             curves,
             lambda curve: min(row["samples"] for row in curve.tests["curve"]) < MIN_BIN_SAMPLES,
-            f"a bin has fewer than {MIN_BIN_SAMPLES} replies",
+            f"a bin has fewer than {MIN_BIN_SAMPLES} responses",
         ),
         _check_models(
             curves,
             lambda curve: (
                 curve.fall and curve.longest_truncated_fraction >= CONTROL_FRACTION * curve.fall.value > 0
             ),
-            "truncated replies can account for the fall at the longest length",
+            "truncated responses can account for the fall at the longest length",
         ),
         *(check_chance(curve.model, max(curve.get_accuracies()), curve.chance_accuracy) for curve in curves),
     ]

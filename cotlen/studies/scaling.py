@@ -230,7 +230,6 @@ def evaluate_claims(result: StudyResult) -> list[Finding]:
                     measure,
                     extremes,
                     setup.hard_difficulties,
-                    fitted=True,
                     limitation=_check_size_premise(result, *extremes),
                 )
             )

@@ -72,14 +72,12 @@ def _check_peak_resolution(
     ]
 
 
-def check_peak(
-    model: str, outcomes: GridOutcomes, chance: float | Floats = CHANCE_ACCURACY
-) -> list[str | None]:
+def check_peak(model: str, outcomes: GridOutcomes) -> list[str | None]:
     """Check that a grid of forced lengths resolves N*: above chance, below the ceiling and off the edges.
 
     The peak must be interior at every difficulty, since a peak at an edge only bounds N*.
     """
-    return _check_peak_resolution(model, outcomes, chance, is_open_end=True, max_edge_fraction=0)
+    return _check_peak_resolution(model, outcomes, CHANCE_ACCURACY, is_open_end=True, max_edge_fraction=0)
 
 
 def check_peak_margin(

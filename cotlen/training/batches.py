@@ -110,7 +110,7 @@ def build_block(run: Run, index: int) -> list[Batch]:
     tokens, roles = sample_examples(run, rng, example_count, progress)
     lengths = (tokens != run.task.ids[PAD]).sum(axis=1)
     order = np.argsort(lengths, kind="stable") if recipe.bucket_count > 1 else np.arange(len(lengths))
-    bucket_rows = [rng.permutation(band) for band in order.reshape(recipe.bucket_count, steps, -1)]
+    bucket_rows = [rng.permutation(bucket) for bucket in order.reshape(recipe.bucket_count, steps, -1)]
     position_offsets = rng.integers(run.context, size=len(tokens))
     if not run.lessons.shift_positions:
         position_offsets[:] = 0

@@ -4,7 +4,7 @@ A greedy chain equals the right one up to the first token that a teacher-forced 
 one such pass, which also gives each step's errors, and decodes only the wrong chains from where they go wrong.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
@@ -30,6 +30,7 @@ from cotlen.tasks.splits import get_held_out_questions
 from cotlen.tasks.task import END, EQUALS, PAD, RETRY
 from cotlen.training.corruption import evaluate_corrupted_history
 from cotlen.training.settings import Grid
+from cotlen.utils.progress import ProgressCallback, ignore_progress
 from cotlen.utils.serialization import get_stored_name
 
 _TEXT_SAMPLE_COUNT = 2  # chains per cell that are stored as text
@@ -38,7 +39,7 @@ _MAX_TOKENS_PER_PASS = {"cpu": 2048, "cuda": 2**18}  # the CPU value fits its ca
 
 @torch.inference_mode()
 def evaluate_grid(
-    model: GPT, task: Task, grid: Grid, on_progress: Callable[[float], object] = lambda _: None
+    model: GPT, task: Task, grid: Grid, on_progress: ProgressCallback = ignore_progress
 ) -> pl.DataFrame:
     """Return one row per question and cell of `grid`. `on_progress` receives the fraction completed.
 

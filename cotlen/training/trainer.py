@@ -39,9 +39,6 @@ class HistoryRecord(NamedTuple):
     subanswer_loss: float = math.nan
 
 
-HISTORY_COLUMNS = HistoryRecord._fields
-
-
 @contextmanager
 def limit_threads(run: Run) -> Iterator[None]:
     """Limit torch to one thread if `run` is small, so that its weights do not depend on the core count."""

@@ -64,7 +64,7 @@ def test_integer_lists_parse_and_format(text, values):
 )
 def test_train_then_evaluate(run_cli, options, tmp_path):
     status, stdout = run_cli(f"train --profile smoke {options}")
-    assert (status, stdout.strip()) == (0, str(store.list_finished_runs()[0]))
+    assert (status, stdout.strip()) == (0, str(store.list_run_directories()[0]))
     status, stdout = run_cli("evaluate -T 5..6 -t 1,3 --questions 9 --json --out rows.parquet")
     cells = json.loads(stdout)
     assert [(cell["difficulty"], cell["step_size"], cell["chains"]) for cell in cells] == [

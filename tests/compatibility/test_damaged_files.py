@@ -79,9 +79,9 @@ def test_a_damaged_run_file_is_reported(name, corruption, stored_run, stored_gri
 def test_a_run_without_weights_is_not_finished(corruption, stored_run, stored_grid):
     job = TrainJob("tiny", stored_run, stored_grid)
     directory = store.get_run_directory(stored_run)
-    assert job.is_done() and store.list_finished_runs() == [directory]
+    assert job.is_done()
     damage_file(directory / "model.safetensors", corruption)
-    assert not job.is_done() and store.list_finished_runs() == []
+    assert not job.is_done()
 
 
 @pytest.mark.parametrize("keep_directory", [False, True])
@@ -90,7 +90,7 @@ def test_a_run_trains_again_once_its_files_are_moved_away(keep_directory, stored
     shutil.move(directory, tmp_path / "moved")
     if keep_directory:
         directory.mkdir()
-    assert store.train(stored_run) == directory and store.list_finished_runs() == [directory]
+    assert store.train(stored_run) == directory and store.has_finished_run(directory)
 
 
 @pytest.mark.parametrize(

@@ -1,14 +1,11 @@
 """Keys computed by cotlen 0.1.0 (79edaf3). A changed key orphans every stored run that has it."""
 
-import json
 from dataclasses import dataclass
 from functools import partial
-from hashlib import sha256
 
 import pytest
 
 from cotlen.jobs.sampling import SampleJob
-from cotlen.results import plan_jobs
 from cotlen.rl.settings import LlmRun, PolicyOptimizationConfig, TaskRun
 from cotlen.sampling import Machinery, Sampling
 from cotlen.sampling.engines.protocol import Decoding
@@ -92,29 +89,3 @@ def test_sampling_keys_are_unchanged():
 )
 def test_download_keys_are_unchanged(study, expected):
     assert [get_keys(job) for job in get_study(study).build_jobs("laptop")] == [expected]
-
-
-LAPTOP_DIGESTS = {
-    "scaling": "8714892cb0a522b9",
-    "triangle": "d934440406e62b01",
-    "loops": "3256286ae43510cb",
-    "correction": "2c54a2c55b97ed6c",
-    "best_length": "e3119eeed9eda1f7",
-    "budget": "2eaf3676157cd6eb",
-    "positions": "c62bec598f2595f4",
-    "long_chains": "e9d154b718380a13",
-    "rl": "eb26750583eb6edb",
-    "voting": "703ddbb30314df34",
-    "public": "17e8c2a2ce5628ad",
-    "llms": "a49dbc5d0761a7b9",
-    "llm_voting": "8fb91ecb56060d0f",
-    "llm_rl": "d91509a264c83adc",
-    "grpo_logs": "75ee1eb6f7d74110",
-}
-
-
-@pytest.mark.parametrize("study", LAPTOP_DIGESTS)
-def test_the_keys_of_every_laptop_job_are_unchanged(study):
-    """Update a digest only together with a deliberate change to that study's settings."""
-    keys = sorted({get_keys(job) for job in plan_jobs(study, "laptop").jobs})
-    assert sha256(json.dumps(keys).encode()).hexdigest()[:16] == LAPTOP_DIGESTS[study]

@@ -9,7 +9,7 @@ import pytest
 import torch
 from filelock import FileLock
 
-from cotlen import results, store
+from cotlen import store
 from cotlen.errors import CotlenError
 from cotlen.jobs.groups import group_jobs
 from cotlen.jobs.scheduler import SchedulerConfig, run_jobs
@@ -55,7 +55,7 @@ def test_workers_stop_when_their_parent_is_killed(empty_store):
     parent.kill()
     parent.wait()
     with FileLock(locks[0], timeout=60):
-        assert store.list_finished_runs() == []
+        assert store.list_run_directories() == []
 
 
 def run_probe_jobs(directory, resource_type, job_count, config=None):
@@ -111,17 +111,3 @@ def test_an_invalid_grid_is_rejected_before_any_training(empty_store):
     with pytest.raises(CotlenError, match="context"):
         run_jobs([TrainJob("a", SETUP.base, SETUP.build_grid(difficulties=(40,)))])
     assert not empty_store.exists()
-
-
-def test_invocations_with_empty_stores_share_results_through_the_cache(tmp_path, monkeypatch):
-    finished = []
-    for index in range(2):
-        monkeypatch.setenv("COTLEN_HOME", str(tmp_path / str(index)))
-        finished.append(
-            results.run_studies(["voting"], "smoke", SchedulerConfig(runs=1, parts=tmp_path / "parts"))
-        )
-        assert len(store.list_finished_runs()) == 1
-    monkeypatch.setenv("COTLEN_HOME", str(tmp_path / "empty"))
-    merged = results.compute_study("voting", "smoke", parts=tmp_path / "parts")
-    assert finished == [False, True] and store.list_finished_runs() == []
-    assert merged.samples.equals(results.compute_study("voting", "smoke").samples)

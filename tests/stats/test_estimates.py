@@ -118,7 +118,7 @@ def test_a_difference_has_welchs_interval():
 
 
 def test_an_estimate_converts_to_and_from_its_json_keys():
-    entry = Estimate.from_standard_error(0.5, 0.1, 10).to_dict()
+    entry = Estimate.from_variance(0.5, 0.01, 0.01**2 / 10).to_dict()
     assert entry == {"estimate": 0.5, "se": 0.1, "interval": pytest.approx([0.2772, 0.7228], abs=1e-4)}
     assert Estimate.from_dict(entry) == Estimate(0.5, *entry["interval"])
     assert Estimate.from_dict({"estimate": 0.5, "interval": None}) is None

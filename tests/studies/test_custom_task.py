@@ -38,12 +38,7 @@ class LastNumber(RunningMaximum):
         return [(numbers, numbers[:, -1:]) for numbers, _ in super().steps(questions, step)]
 
 
-def test_a_stall_is_reported_and_withholds_the_verdict(monkeypatch):
-    def run_in_process(jobs, _):
-        for job in jobs:
-            job.execute(lambda _: None)
-
-    monkeypatch.setattr(custom_task, "run_jobs", run_in_process)
+def test_a_stall_is_reported_and_withholds_the_verdict(in_process_jobs):
     task = LastNumber(1, 8, 4)
     report = evaluate_task(task, (3, 4), question_count=12, size=SMOKE_RUN.size, recipe=SMOKE_RUN.recipe)
     assert (report.stalled_seeds, report.finding.verdict) == ((3, 4), "inconclusive")

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from cotlen import read_samples, results
+from cotlen import read_samples
 from cotlen.studies import best_length, budget, correction, long_chains, triangle
 from cotlen.studies.base import StudyResult
 
@@ -186,20 +186,19 @@ def test_the_causes_of_failing_long_chains(specialists, verdict, reason, accurac
     ("chosen_step_size", "loss", "verdict"),
     [(5, 0.02, "reproduced"), (8, 0, "reproduced"), (3, 0.2, "not reproduced")],
 )
-def test_the_ppo_row_gives_the_accuracy_lost_by_the_chosen_length(chosen_step_size, loss, verdict):
+def test_the_ppo_row_gives_the_accuracy_lost_by_the_chosen_length(rl_result, chosen_step_size, loss, verdict):
     """At T = 18, step sizes 6 to 8 share the best length. One chain in 300 of every other seed has step size 1."""
-    result = results.read_recorded("rl", "laptop")
     is_forced, is_free = (pl.col("model") == name for name in ("mixed start, forced", "PPO, free"))
     step_size, question = pl.col("step_size"), pl.col("question")
     percentage = step_size.replace_strict({3: 60, 5: 78, 6: 80}, default=30)
     is_longest = (question == 0) & (pl.col("seed") % 2 == 0)
-    samples = result.samples.with_columns(
+    samples = rl_result.samples.with_columns(
         correct=pl.when(is_forced).then(question % 100 < percentage).otherwise("correct"),
         step_size=pl.when(is_free)
         .then(pl.when(is_longest).then(1).otherwise(chosen_step_size))
         .otherwise(step_size),
     )
-    row = replace(result, samples=samples).findings()[0]
+    row = replace(rl_result, samples=samples).findings()[0]
     assert_verdict(row, verdict)
     assert row.estimate == pytest.approx(loss, abs=0.002)
 
@@ -281,7 +280,7 @@ def test_observed_lengths_give_only_associations():
     [
         ("u-llms", [0.9, 0.6, 0.4, 0.3], None, "compared with itself"),
         ("best-beats-longest", [0.3, 0.4, 0.6, 0.9], None, "compared with itself"),
-        ("u-llms", [0.4, 0.8, 0.8, 0.0], [0.33, 0.33, 0.335, 0.005], "fewer than 30 replies"),
+        ("u-llms", [0.4, 0.8, 0.8, 0.0], [0.33, 0.33, 0.335, 0.005], "fewer than 30 responses"),
         ("u-llms", [0.05, 0.2, 0.1, 0.05], None, "chance"),
         ("best-beats-longest", [0.7, 1.0, 1.0, 0.98], None, "ceiling"),
     ],

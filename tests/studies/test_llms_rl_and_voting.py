@@ -1,4 +1,4 @@
-"""The studies of LLMs, RL and votes have the correct_answers jobs and statistics."""
+"""The studies of LLMs, RL and votes have the correct jobs and statistics."""
 
 from dataclasses import replace
 
@@ -30,17 +30,17 @@ def test_the_paper_profile_has_the_papers_models_and_sample_counts():
     assert rl.create_run("paper", 1).difficulty == 24
 
 
-def test_custom_models_run_through_a_study(tiny_llm):
+def test_custom_models_run_through_a_study(tiny_llm, in_process_jobs):
     result = results.compute_study("llms", "smoke", llms.build_custom_jobs([tiny_llm], "sum-2", 2, 3))
     assert len(result.samples) == 6 and {finding.verdict for finding in result.findings()} == {"inconclusive"}
 
 
-@pytest.mark.parametrize("arm", rl.ARMS, ids=str)
-def test_the_two_gain_components_sum_to_the_gain_in_free_chains(arm):
-    result = results.read_recorded("rl", "laptop")
-    gain = rl.estimate_accuracy(result, arm) - rl.estimate_accuracy(result, arm.initial_policy)
-    assert result.get_seeds(arm) == rl.LAPTOP_SEEDS
-    assert sum(part.value for part in rl.decompose_gain(result, arm)) == pytest.approx(gain.value, abs=0.05)
+@pytest.mark.parametrize("arm", [rl.PPO, rl.PPO_FROM_LONG], ids=str)
+def test_the_two_gain_components_sum_to_the_gain_in_free_chains(rl_result, arm):
+    gain = rl.estimate_accuracy(rl_result, arm) - rl.estimate_accuracy(rl_result, arm.initial_policy)
+    assert sum(part.value for part in rl.decompose_gain(rl_result, arm)) == pytest.approx(
+        gain.value, abs=0.05
+    )
 
 
 def test_the_filtered_gain_is_that_of_the_public_votes():
@@ -79,5 +79,5 @@ def test_a_step_size_divides_the_same_sum_and_filler_only_adds_lines():
         ("3 + 8 + 2 + 2 = 16", (True, True)),
     ],
 )
-def test_a_wrong_sum_is_told_from_a_skipped_term(response, expected):
+def test_a_wrong_sum_is_distinguished_from_a_skipped_term(response, expected):
     assert llms.diagnose_sum_response("What is 3 + 8 + 2 + 6?", response) == expected

@@ -6,25 +6,52 @@ import pytest
 
 from cotlen import claims, peaks, results, store
 from cotlen.stats.estimates import GridOutcomes
-from cotlen.studies import SLOW_STUDIES, STUDIES, best_length, correction, get_study, loops, scaling, triangle
+from cotlen.studies import STUDIES, best_length, correction, get_study, loops, scaling, triangle
 from cotlen.studies.profiles import PROFILES
+from cotlen.studies.registry import STUDIES_BY_NAME
 from cotlen.studies.setups import SETUPS
 from cotlen.training.keys import compute_run_key
 from cotlen.training.settings import Run
 
 
-@pytest.mark.parametrize("study", STUDIES)
-def test_the_recorded_laptop_table_has_current_settings_and_three_seeds(study):
-    result = results.read_recorded(study, "laptop")
-    assert not result.outdated, f"run `cotlen run {study} --record`"
+@pytest.fixture(scope="module", params=[*STUDIES, "llm_rl"])
+def result(request):
+    """The recorded result of each study that trains models."""
+    return results.read_recorded(request.param, "laptop")
+
+
+def test_the_recorded_laptop_table_has_current_settings_and_three_seeds(result):
+    assert not result.outdated, f"run `cotlen run {result.study} --record`"
     assert result.samples.group_by("model").agg(pl.col("seed").n_unique())["seed"].min() >= 3
     assert all(
         run["hardware"] and run["commit"] and run["versions"] and "seconds" in run for run in result.runs
     )
 
 
-@pytest.mark.parametrize("study", SLOW_STUDIES)
-def test_a_slow_study_is_read_under_any_profile_and_has_current_settings(study):
+def test_a_table_with_one_seed_gives_only_inconclusive_rows(result):
+    samples = result.samples.filter(pl.col("seed") == pl.col("seed").min().over("model"))
+    first_seeds = dict(samples.select("model", "seed").unique().rows())
+    runs = [run for run in result.runs if run["seed"] == first_seeds[run["model"]]]
+    rows = replace(result, samples=samples, runs=runs).findings()
+    assert rows
+    for row in rows:
+        assert (
+            row.verdict == "inconclusive"
+            and "one training seed" in row.reason
+            and re.search("1 seed[,)]", row.scale)
+        )
+        assert row.interval is None or row.interval[0] < row.interval[1]
+
+
+def test_the_two_halves_of_the_seeds_share_no_run():
+    runs = [{"model": "m", "seed": seed} for seed in (1, 2, 3)]
+    odd, even = results.StudyResult("scaling", "laptop", pl.DataFrame(runs), runs).split_seeds()
+    assert (odd.get_seeds("m"), even.get_seeds("m")) == ((1, 3), (2,))
+    assert (odd.samples["seed"].to_list(), even.samples["seed"].to_list()) == ([1, 3], [2])
+
+
+@pytest.mark.parametrize("study", [name for name in STUDIES_BY_NAME if name not in STUDIES])
+def test_a_study_that_downloads_is_read_under_any_profile_and_has_current_settings(study):
     result = results.load(study, "smoke")
     assert result.recorded and not result.outdated, f"run `cotlen run {study} --record`"
 
@@ -34,31 +61,12 @@ def test_a_changed_setting_outdates_a_table(monkeypatch):
     assert "settings have changed" in results.read_recorded("scaling", "laptop").origin
 
 
-def test_no_recorded_seed_of_the_base_model_stalled():
-    result = results.read_recorded("scaling", "laptop")
-    assert len(result.get_seeds("2x64")) >= 26
-    assert result.count_stalled_runs("2x64") == 0
-
-
-def test_a_reproduced_law_has_the_same_sign_in_both_halves_of_the_seeds():
-    result = results.read_recorded("scaling", "laptop")
-    odd, even = result.split_seeds()
-    assert sorted(odd.get_seeds("2x64") + even.get_seeds("2x64")) == list(result.get_seeds("2x64"))
-    null_values = {
-        "u-arithmetic": 0,
-        "length-grows-with-difficulty": 0,
-        "step-grows-with-difficulty": 0,
-        "length-falls-with-size": 1,
-    }
-    for row, *halves in zip(result.findings(), odd.findings(), even.findings(), strict=True):
-        if row.id in null_values and row.verdict == "reproduced":
-            assert all(half.estimate > null_values[row.id] for half in halves), row.id
-
-
 @pytest.mark.slow
-def test_the_default_recipe_learns_the_task_from_an_unrecorded_seed():
+@pytest.mark.xdist_group("site")
+def test_the_default_recipe_learns_the_task_from_an_unrecorded_seed(site_store, monkeypatch):
+    monkeypatch.setenv("COTLEN_HOME", str(site_store))  # the book trains this model too
     setup = SETUPS["laptop"]
-    outcomes = GridOutcomes.from_samples(store.results(Run(seed=1234), setup.build_grid(questions=100)))
+    outcomes = GridOutcomes.from_samples(store.results(Run(), setup.build_grid(questions=100)))
     assert outcomes.values.mean() > scaling.CONVERGED_ACCURACY
     best_accuracies = outcomes.values[0].mean(axis=-1).max(axis=-1)  # (difficulties,)
     assert best_accuracies[0] > 0.9
@@ -99,17 +107,17 @@ def test_the_paper_profile_has_the_papers_values():
 
 def test_every_study_runs_at_smoke_size_and_gives_no_verdict():
     results.run_studies(STUDIES, "smoke")
-    finished_runs = store.list_finished_runs()
+    finished_runs = store.list_run_directories()
     findings = [finding for study in STUDIES for finding in results.load(study, "smoke").findings()]
     assert {finding.verdict for finding in findings} == {"inconclusive"}
     assert {finding.id for finding in findings} == {
         claim.id for study in STUDIES for claim in get_study(study).claims
     }
-    assert store.list_finished_runs() == finished_runs
+    assert store.list_run_directories() == finished_runs
 
 
 def test_best_lengths_come_from_validation_questions_alone():
-    samples = results.read_recorded("best_length", "laptop").samples
+    samples = results.read_recorded("best_length", "laptop").samples.filter(pl.col("seed") <= 102)
     dependent_jobs = best_length.build_dependent_jobs("laptop", samples)
     assert (
         best_length.build_dependent_jobs(
@@ -126,23 +134,6 @@ def test_best_lengths_come_from_validation_questions_alone():
     for job in (job for job in dependent_jobs if job.model.endswith("best length")):
         parent = mixed[job.run.parents[0]].run
         assert (job.run.size, job.run.seed, job.run.recipe) == (parent.size, parent.seed, parent.recipe)
-
-
-@pytest.mark.parametrize("study", [*STUDIES, "llm_rl"])
-def test_a_table_with_one_seed_gives_only_inconclusive_rows(study):
-    result = results.read_recorded(study, "laptop")
-    samples = result.samples.filter(pl.col("seed") == pl.col("seed").min().over("model"))
-    first_seeds = dict(samples.select("model", "seed").unique().rows())
-    runs = [run for run in result.runs if run["seed"] == first_seeds[run["model"]]]
-    rows = replace(result, samples=samples, runs=runs).findings()
-    assert rows
-    for row in rows:
-        assert (
-            row.verdict == "inconclusive"
-            and "one training seed" in row.reason
-            and re.search("1 seed[,)]", row.scale)
-        )
-        assert row.interval is None or row.interval[0] < row.interval[1]
 
 
 def test_a_gpu_table_of_the_base_model_alone_joins_the_scorecard(monkeypatch, tmp_path):

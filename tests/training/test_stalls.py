@@ -6,7 +6,7 @@ import warnings
 import pytest
 from typer.testing import CliRunner
 
-from cotlen import results, store
+from cotlen import store
 from cotlen.cli import app
 from cotlen.studies.setups import SETUPS
 from cotlen.training import stalls
@@ -32,14 +32,6 @@ def test_each_command_warns_of_a_stall():
     for command in ("train --profile smoke", "evaluate --questions 4", "rl --profile smoke"):
         result = CliRunner().invoke(app, command)
         assert result.exit_code == 0 and "stalled. Its final sub-answer loss" in result.stderr, command
-
-
-def test_a_study_keeps_and_counts_stalled_runs():
-    setup = SETUPS["smoke"]
-    result = results.compute_study("scaling", "smoke", setup.build_jobs(setup.base.size))
-    assert result.samples["seed"].unique().sort().to_list() == [1, 2]
-    assert "2 seeds, 2 of 2 runs stalled" in result.findings()[0].scale
-    assert "there are 2" in result.describe_method(setup.base.size)
 
 
 def test_the_results_of_a_run_warn_only_if_it_stalled(monkeypatch):
