@@ -12,22 +12,32 @@ from cotlen.rl.settings import PolicyOptimizationConfig, TaskRun
 from cotlen.sampling import Machinery, Sampling
 from cotlen.sampling.engines.protocol import Decoding
 from cotlen.tasks import Arithmetic
-from cotlen.training.settings import BASIC_RECIPE, Grid, Lessons, Run, Size
+from cotlen.training.settings import BASIC_RECIPE, Grid, Lessons, Recipe, Run, Size
 
 
 @pytest.fixture
-def fixture_directory(tmp_path, monkeypatch, empty_store):
-    """A copy of `fixtures/`, whose store and recorded tables replace the real ones."""
-    directory = shutil.copytree(Path(__file__).parent / "fixtures", tmp_path / "fixtures")
+def commit():
+    """The commit that wrote the files. A test parametrizes it to read those of 06d9146."""
+    return "79edaf3"
+
+
+@pytest.fixture
+def fixture_directory(commit, tmp_path, monkeypatch, empty_store):
+    """A copy of the files of `commit`, whose store and recorded tables replace the real ones."""
+    source = Path(__file__).parent / "fixtures" / ("" if commit == "79edaf3" else commit)
+    directory = shutil.copytree(source, tmp_path / "fixtures")
     (directory / "store").rename(empty_store)
     monkeypatch.setattr(results, "RECORDED_DIRECTORY", directory / "recorded")
     return directory
 
 
 @pytest.fixture
-def stored_run(fixture_directory):
-    recipe = replace(BASIC_RECIPE, steps=110, batch_size=8, bucket_count=2, warmup_steps=10)
-    return Run(Arithmetic(1, 4, 2), Size(1, 8, 2), recipe, Lessons(error_rate=0.1))
+def stored_run(commit, fixture_directory):
+    recipe, lessons = (
+        (BASIC_RECIPE, Lessons(error_rate=0.1)) if commit == "79edaf3" else (Recipe(), Lessons())
+    )
+    recipe = replace(recipe, steps=110, batch_size=8, bucket_count=2, warmup_steps=10)
+    return Run(Arithmetic(1, 4, 2), Size(1, 8, 2), recipe, lessons)
 
 
 @pytest.fixture

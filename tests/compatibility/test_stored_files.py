@@ -1,6 +1,7 @@
-"""Files written by cotlen 0.1.0 (79edaf3) open, resume, and have the layout that current code writes."""
+"""Files written by commits 79edaf3 and 06d9146 open, resume, and have the layout that current code writes."""
 
 import json
+import math
 from contextlib import suppress
 from dataclasses import replace
 
@@ -17,8 +18,13 @@ from cotlen.rl import jobs as rl_jobs
 from cotlen.sampling import sample
 from cotlen.training.settings import PAPER_RECIPE
 
-RUN_KEY = "0fc1af81c9880bde"
-GRID_LENGTHS = [2, 4, 4, 4, 4, 3, 3, 5, 3, 3, 2, 2, 2, 2, 4, 3, 5, 3, 3, 3]
+RUN_KEYS = {"79edaf3": "0fc1af81c9880bde", "06d9146": "cc8171a3590bd21f"}
+GRID_LENGTHS = {
+    "79edaf3": [2, 4, 4, 4, 4, 3, 3, 5, 3, 3, 2, 2, 2, 2, 4, 3, 5, 3, 3, 3],
+    "06d9146": [0, 0, 5, 0, 5, 0, 0, 0, 0, 5, 5, 5, 5, 5, 5, 5, 5, 5, 5, 5],
+}
+RL_REWARDS = {"79edaf3": [0.1875, 0.0, 0.0625, 0.0], "06d9146": [0.0625, 0.0, 0.0625, 0.0]}
+parametrize_commit = pytest.mark.parametrize("commit", RUN_KEYS)
 
 
 def assert_weights_close(directory, expected_path, tolerance):
@@ -30,16 +36,18 @@ def assert_weights_close(directory, expected_path, tolerance):
 
 
 @pytest.mark.filterwarnings("ignore::cotlen.training.stalls.StallWarning")
-def test_a_finished_run_opens_without_training(stored_run, stored_grid, empty_store):
-    directory = empty_store / "runs" / RUN_KEY
-    assert store.find_run(RUN_KEY[:6]) == (directory, stored_run)
+@parametrize_commit
+def test_a_finished_run_opens_without_training(commit, stored_run, stored_grid, empty_store):
+    directory = empty_store / "runs" / RUN_KEYS[commit]
+    assert store.find_run(RUN_KEYS[commit][:6]) == (directory, stored_run)
     assert store.train(stored_run, pytest.fail) == directory
-    assert store.results(stored_run, stored_grid, pytest.fail)["length"].to_list() == GRID_LENGTHS
+    assert store.results(stored_run, stored_grid, pytest.fail)["length"].to_list() == GRID_LENGTHS[commit]
     tokens = torch.arange(12)[None]
     expected = AutoModelForCausalLM.from_pretrained(directory)(tokens).logits
     torch.testing.assert_close(store.model(stored_run).logits(tokens), expected, rtol=0, atol=1e-4)
 
 
+@parametrize_commit
 def test_an_unfinished_run_resumes(stored_run, fixture_directory):
     progress = []
     directory = store.train(replace(stored_run, seed=1), progress.append)
@@ -48,15 +56,17 @@ def test_an_unfinished_run_resumes(stored_run, fixture_directory):
     assert_weights_close(directory, fixture_directory / "expected/resumed_run.safetensors", 2e-4)
 
 
-def test_a_finished_rl_run_opens_without_training(stored_rl_run, stored_grid):
+@parametrize_commit
+def test_a_finished_rl_run_opens_without_training(commit, stored_rl_run, stored_grid):
     history = rl_jobs.history(rl_jobs.learn(stored_rl_run, pytest.fail))
-    assert history["reward"].to_list() == [0.1875, 0.0, 0.0625, 0.0]
+    assert history["reward"].to_list() == history["accuracy"].to_list() == RL_REWARDS[commit]
     job = RlJob("tiny", stored_rl_run, stored_grid)
     job.execute(pytest.fail)
-    assert len(job.read_table()) == len(GRID_LENGTHS)
+    assert len(job.read_table()) == len(GRID_LENGTHS[commit])
     assert job.read_record()["settings"]["tuning"]["group"] == 4
 
 
+@parametrize_commit
 def test_an_unfinished_rl_run_resumes(stored_rl_run, fixture_directory):
     progress = []
     directory = rl_jobs.learn(replace(stored_rl_run, difficulty=3), progress.append)
@@ -65,6 +75,7 @@ def test_an_unfinished_rl_run_resumes(stored_rl_run, fixture_directory):
     assert_weights_close(directory, fixture_directory / "expected/resumed_rl_run.safetensors", 1e-4)
 
 
+@parametrize_commit
 def test_a_file_of_responses_opens_and_resumes(stored_sample_job, tiny_llm, tmp_path, monkeypatch):
     job = stored_sample_job
     assert job.is_done() and len(job.read_table()) == 4 and job.read_record()["replies_timed"] == 4
@@ -76,21 +87,43 @@ def test_a_file_of_responses_opens_and_resumes(stored_sample_job, tiny_llm, tmp_
     assert len(read_samples(job.file).table) == 6
 
 
-def test_a_cached_table_opens_with_an_empty_store(stored_run, stored_grid, fixture_directory, monkeypatch):
+@pytest.mark.parametrize("commit", ["06d9146"])
+def test_a_sweep_of_budgets_opens_and_resumes_with_its_system_prompt(
+    fixture_directory, stored_sample_job, tiny_llm, tmp_path, monkeypatch
+):
+    path = fixture_directory / "budgets.jsonl"
+    original = path.read_bytes()
+    assert read_samples(path).table["budget"].to_list() == [2, 4, math.inf] * 4
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "tiny-llm").symlink_to(tiny_llm)
+    system = json.loads(original.splitlines()[0])["settings"]["system"]
+    sampling = replace(stored_sample_job.sampling, samples=3, system=system, budgets=(2, 4), answer_tokens=2)
+    sample(sampling, path, stored_sample_job.machinery)
+    assert path.read_bytes().startswith(original)
+    assert len(read_samples(path).table) == 18
+
+
+@parametrize_commit
+def test_a_cached_table_opens_with_an_empty_store(
+    commit, stored_run, stored_grid, fixture_directory, monkeypatch
+):
     monkeypatch.setenv("COTLEN_HOME", str(fixture_directory / "empty"))
     cached_job = CachedJob(
         "renamed", TrainJob("renamed", stored_run, stored_grid), fixture_directory / "parts"
     )
     assert cached_job.is_done()
-    assert cached_job.read_table().select("model", "length").rows() == [("renamed", n) for n in GRID_LENGTHS]
-    assert cached_job.read_record()["commit"] == "79edaf34e214"
+    assert cached_job.read_table().select("model", "length").rows() == [
+        ("renamed", n) for n in GRID_LENGTHS[commit]
+    ]
+    assert cached_job.read_record()["commit"].startswith(commit)
 
 
-def test_a_recorded_table_opens_and_matches_the_current_metadata(stored_run, stored_grid):
+@parametrize_commit
+def test_a_recorded_table_opens_and_matches_the_current_metadata(commit, stored_run, stored_grid):
     result = results.read_recorded("scaling", "laptop")
-    assert result.samples["length"].to_list() == GRID_LENGTHS
+    assert result.samples["length"].to_list() == GRID_LENGTHS[commit]
     record = json.loads(json.dumps(TrainJob("tiny", stored_run, stored_grid).read_record()))
-    record |= {"model": "tiny", "key": RUN_KEY, "grid_key": "1471ee03f21cccfb", "seed": 0}
+    record |= {"model": "tiny", "key": RUN_KEYS[commit], "grid_key": "1471ee03f21cccfb", "seed": 0}
     assert all(leaf in list_leaves(record) for leaf in list_leaves(result.runs[0]))
 
 
