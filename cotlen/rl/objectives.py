@@ -26,9 +26,9 @@ def compute_gae(
     positions = torch.arange(mask.shape[1], device=mask.device)
     discounts = ((gamma * gae_lambda) ** (positions[:, None] - positions).clamp(min=0)).tril()
     advantages = td_errors @ discounts
-    centred = advantages - compute_masked_mean(advantages, mask)
-    variance = (centred**2 * mask).sum() / (mask.sum() - 1)
-    return centred * torch.rsqrt(variance + 1e-8), advantages + values
+    centered = advantages - compute_masked_mean(advantages, mask)
+    variance = (centered**2 * mask).sum() / (mask.sum() - 1)
+    return centered * torch.rsqrt(variance + 1e-8), advantages + values
 
 
 def compute_group_advantages(rewards: Tensor, group_size: int) -> Tensor:

@@ -29,7 +29,7 @@ class _Targets:
 
 
 class RLTrainer:
-    """Trains `policy`. `state` and `restore` hold everything needed to resume in another process."""
+    """Trains `policy`. `state_dict` holds everything needed to resume in another process."""
 
     def __init__(self, policy: Policy, tuning: PolicyOptimizationConfig, seed: int) -> None:
         self.policy = policy
@@ -169,7 +169,7 @@ class RLTrainer:
         return {"history": torch.tensor(rows, dtype=torch.float64)} | weights | get_adam_state(self.optimizer)
 
     def load_state_dict(self, state: dict[str, Tensor]) -> None:
-        """Load what `state` returned. History columns that the saved state lacks become NaN."""
+        """Load what `state_dict` returned. History columns that the saved state lacks become NaN."""
         self.history = [
             dict(zip_longest(self.columns, row, fillvalue=math.nan))  # type: ignore[arg-type]
             for row in state["history"].tolist()
