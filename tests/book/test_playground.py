@@ -1,5 +1,7 @@
 """The playground, opened from a file with the network off, against PyTorch and the Python task."""
 
+import shutil
+
 import numpy as np
 import polars as pl
 import pytest
@@ -27,16 +29,35 @@ def create_random_model(size, task=TASK):
 
 
 @pytest.fixture
+def firefox(tmp_path):
+    """A headless Firefox, driven by Mozilla's own client, because Playwright cannot drive a released one."""
+    path = shutil.which("firefox") or pytest.skip("no firefox on PATH")
+    marionette = pytest.importorskip("marionette_driver.marionette")
+    browser = marionette.Marionette(
+        app="fxdesktop", bin=path, headless=True, port=0, gecko_log=str(tmp_path / "gecko.log")
+    )
+    browser.start_session()
+    browser.timeout.implicit = 60  # seconds for an element to appear
+    yield browser
+    browser.quit()
+    browser.cleanup()
+
+
+def write_page(directory, model, task, difficulties):
+    path = directory / "playground.html"
+    html = render_playground(model, task, difficulties, QUESTION_COUNT)
+    path.write_text(f'<!doctype html><meta charset="utf-8">{html}', encoding="utf-8")
+    return path.as_uri()
+
+
+@pytest.fixture
 def open_playground(page, tmp_path):
     errors = []
     page.on("pageerror", lambda error: errors.append(error.message))
     page.on("request", lambda request: request.url.startswith("file:") or errors.append(request.url))
 
     def open_page(model, task, difficulties):
-        path = tmp_path / "playground.html"
-        html = render_playground(model, task, difficulties, QUESTION_COUNT)
-        path.write_text(f'<!doctype html><meta charset="utf-8">{html}', encoding="utf-8")
-        page.goto(path.as_uri())
+        page.goto(write_page(tmp_path, model, task, difficulties))
         wait_for_chain(page)
         return page
 
@@ -160,7 +181,10 @@ def test_a_sum_is_converted_or_its_error_is_named(random_page):
         "3+4+8": "+ + 3 4 8",
         "5 + (4 + ((2 + 1) + 3))": "+ 5 + 4 + + 2 1 3",
         " ((3))＋４ = ": "+ 3 4",
-        "+".join("1" * 21): "+ " * 20 + " ".join("1" * 21),
+        "1+2+3+4+5": "+ + 1 + + 2 3 4 5",
+        "(((1+2)+3)+4)+5": "+ + + + 1 2 3 4 5",
+        "1+2+(3+4)": "+ 1 + 2 + 3 4",
+        "+".join("1" * 21): "+ + 1 " * 10 + "1" + " 1" * 10,
     }
     for text, expected in conversions.items():
         submit_text(random_page, sum_input, text)
@@ -218,6 +242,23 @@ def test_a_step_is_edited_by_keyboard_and_the_model_continues(trained_page, tiny
 
 
 @pytest.mark.slow
+def test_a_step_may_be_written_in_infix_notation(trained_page):
+    page = trained_page
+    submit_text(page, page.get_by_label("Your sum"), "1+(9+(7+2))")
+    assert page.locator(".grouping").inner_text() == "1+(9+(7+2))"
+    for text, expected_step, expected_marks in [
+        ("7+2+9=8", "+ 9 + 7 2 = 8", "✓✓"),
+        ("9 + (7+2) = 7", "+ 9 + 7 2 = 7", "✓✗"),
+        ("7+2+5=4", "+ + 7 2 5 = 4", "✗✓"),
+        ("+ + 7 2 9 = 8", "+ + 7 2 9 = 8", "✗✓"),
+    ]:
+        page.get_by_label("Edit step 1").press("Enter")
+        submit_text(page, page.get_by_role("textbox", name="Step 1"), text)
+        checks = page.locator(".checks").first.locator("> span").all_inner_texts()
+        assert (read_steps(page)[0], "".join(check[0] for check in checks)) == (expected_step, expected_marks)
+
+
+@pytest.mark.slow
 def test_the_experiment_matches_pythons_evaluation(trained_page, tiny_model, tiny_run):
     for difficulty in (3, 2):
         samples = evaluate_grid(tiny_model, tiny_run.task, Grid((difficulty,), (1, 2), QUESTION_COUNT))
@@ -255,6 +296,43 @@ def test_the_page_responds_during_the_experiment_and_can_pause_it(random_page):
     random_page.wait_for_function(f"document.querySelector('progress').value > {completed_count}")
     random_page.get_by_label("Difficulty").select_option("8")
     assert progress.evaluate("element => element.value") == random_page.locator("circle").count() == 0
+
+
+@pytest.mark.slow
+def test_firefox_solves_a_sum_edits_a_step_and_runs_the_experiment(firefox, tiny_model, tiny_run, tmp_path):
+    def find_element(selector):
+        return firefox.find_element("css selector", selector)
+
+    def read_texts(selector):
+        return [element.text for element in firefox.find_elements("css selector", selector)]
+
+    def enter_text(selector, text):
+        find_element(selector).clear()
+        find_element(selector).send_keys(f"{text}\ue007")  # WebDriver's Enter key
+        find_element(".result[aria-busy=false]")
+
+    task = tiny_run.task
+    firefox.navigate(write_page(tmp_path, tiny_model, task, [3]))
+    enter_text("input[name=sum]", "7+2+9")
+    chain = task.text(generate(tiny_model, task, task.tokens("+ + 7 2 9"), 2)[0])
+    assert read_texts(".step > samp") == [line for line in format_chain(chain).splitlines() if "=" in line]
+    assert find_element(".step").value_of_css_property("display") == "grid"  # the nested style rules apply
+
+    find_element(".step button").click()
+    enter_text("li input", "7+2+9=8")
+    assert read_texts("li:first-child .checks > *") == [
+        "✓ copying",
+        "✓ addition: 7+2+9 is 18, so 8 mod 10",
+        "edited by you",
+    ]
+
+    find_element(".experiment-panel button").click()
+    firefox.find_element("xpath", "//button[text()='Run again']")
+    samples = evaluate_grid(tiny_model, task, Grid((3,), (1, 2), QUESTION_COUNT))
+    assert read_texts("td:nth-child(3)") == [
+        str(samples.filter(step_size=t)["correct"].sum()) for t in (2, 1)
+    ]
+    assert len(firefox.find_elements("css selector", "circle")) == 2
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,8 @@ import { InputError, countAdditions, formatInfix, isDigit, parseStep } from "./n
 import { Scheduler } from "./scheduler.js";
 import { MODULUS, sumDigits } from "./task.js";
 
+const OPENING_DIGITS = "54213"; // the paper's example, which is short enough for a model of any seed
+
 const formatCount = (count, noun) => `${count} ${noun}${count === 1 ? "" : "s"}`;
 
 function renderCheck(isCorrect, ...children) {
@@ -53,13 +55,12 @@ export class ChainView {
     this.#task = task;
     const form = panel.querySelector("form");
     const { sum, stepSize, example } = form.elements;
-    const [message, result, prompt, list, outcome] = [".message", ".result", ".prompt", "ol", ".outcome"].map(
-      (selector) => panel.querySelector(selector),
-    );
-    this.#elements = { sum, stepSize, message, result, prompt, list, outcome };
+    const selectors = [".message", ".result", ".grouping", ".prompt", "ol", ".outcome"];
+    const [message, result, grouping, prompt, list, outcome] = selectors.map((selector) => panel.querySelector(selector));
+    this.#elements = { sum, stepSize, message, result, grouping, prompt, list, outcome };
     stepSize.append(...task.stepSizes.map((size) => new Option(size)));
     stepSize.value = Math.min(2, task.stepSizes.at(-1));
-    sum.value = [..."3481592"].slice(0, task.maxDifficulty + 1).join("+");
+    sum.value = [...OPENING_DIGITS].slice(0, task.maxDifficulty + 1).join("+");
     if (task.minDifficulty > countAdditions([...sum.value])) sum.value = formatInfix(exampleQuestions[0].split(" "));
     form.addEventListener("submit", (event) => {
       event.preventDefault();
@@ -74,13 +75,14 @@ export class ChainView {
   }
 
   #solveQuestion() {
-    const { sum, stepSize, message, result, prompt } = this.#elements;
+    const { sum, stepSize, message, result, grouping, prompt } = this.#elements;
     this.#scheduler.cancel();
     this.#question = readInput(sum, message, (text) => this.#task.parseQuestion(text));
     result.hidden = !this.#question;
     if (!this.#question) return;
     this.#stepSize = Number(stepSize.value);
     this.#editedIndices = [];
+    grouping.textContent = formatInfix(this.#question);
     prompt.textContent = this.#task.buildPrompt(this.#question, this.#stepSize).join(" ");
     this.#scheduler.run(this.#continueChain([]));
   }
@@ -135,7 +137,7 @@ export class ChainView {
 
   /** Return the tokens of the steps before `index`, followed by those of `text`. */
   #buildPrefix(index, text) {
-    const tokens = parseStep(text);
+    const tokens = parseStep(text, this.#steps[index].expectedSubquestion);
     const previousTokens = this.#steps.slice(0, index).flatMap((step) => step.tokens);
     const promptLength = this.#task.buildPrompt(this.#question, this.#stepSize).length;
     const maxLength = this.#model.context - promptLength - previousTokens.length - 1;

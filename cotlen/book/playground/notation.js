@@ -21,11 +21,27 @@ function tokenize(text, symbols) {
   throw new InputError(`The model has no token for “${invalid}”. Use the digits 0 to 9 and ${symbols.join(" ")}`);
 }
 
-/** Return the Polish tokens of the infix sum `text`. Without brackets, additions group from the left. */
+/**
+ * Return the Polish tokens of the sum of `operands`, which are arrays of Polish tokens.
+ *
+ * The additions alternate between the two ends, so the work starts in the middle. Training puts each digit on a
+ * random side, so the model has hardly seen a long sum that groups from the left, and fails on it.
+ */
+function groupOperands(operands, prefersLast = true) {
+  if (operands.length === 1) return operands[0];
+  const [first, last] = [operands[0], operands.at(-1)];
+  if (last.length === 1 && (prefersLast || first.length > 1)) {
+    return ["+", ...groupOperands(operands.slice(0, -1), false), ...last];
+  }
+  if (first.length === 1) return ["+", ...first, ...groupOperands(operands.slice(1))];
+  throw new InputError("Every + needs a plain digit on one side. 1+(2+3)+4 works, but (1+2)+(3+4) does not.");
+}
+
+/** Return the Polish tokens of the infix sum `text`. Its brackets are kept, and `groupOperands` adds the rest. */
 export function parseInfix(text) {
   const tokens = tokenize(text.replace(/=\s*$/, ""), ["+", "(", ")"]);
   if (tokens.length === 0) throw new InputError("Type a sum, such as 3+4+8.");
-  const partialSums = [null]; // one for each open bracket
+  const operandLists = [[]]; // one for the whole sum, and one for each open bracket
   let expectsOperand = true;
   for (const token of tokens) {
     const startsOperand = token === "(" || isDigit(token);
@@ -33,41 +49,43 @@ export function parseInfix(text) {
       throw new InputError(`${expectsOperand ? "A digit" : "A +"} is missing before “${token}”. Write a sum as 3+4+8.`);
     }
     expectsOperand = token === "(" || token === "+";
-    if (token === "(") partialSums.push(null);
+    if (token === "(") operandLists.push([]);
     if (expectsOperand) continue;
-    if (token === ")" && partialSums.length === 1) throw new InputError("A “)” has no “(” before it.");
-    const right = token === ")" ? partialSums.pop() : [token];
-    const left = partialSums.pop();
-    if (left?.length > 1 && right.length > 1) {
-      throw new InputError("Every + needs a plain digit on one side. 1+(2+3)+4 works, but (1+2)+(3+4) does not.");
-    }
-    partialSums.push(left ? ["+", ...left, ...right] : right);
+    if (token === ")" && operandLists.length === 1) throw new InputError("A “)” has no “(” before it.");
+    const operand = token === ")" ? groupOperands(operandLists.pop()) : [token];
+    operandLists.at(-1).push(operand);
   }
   if (expectsOperand) throw new InputError("A digit is missing at the end.");
-  if (partialSums.length > 1) throw new InputError("A “(” is not closed.");
-  return partialSums[0];
+  if (operandLists.length > 1) throw new InputError("A “(” is not closed.");
+  return groupOperands(operandLists[0]);
 }
 
-/** Return the infix text of the Polish `tokens`, with only the brackets that `parseInfix` needs. */
+/** Return the infix text of the Polish `tokens`, with brackets around every inner sum. */
 export function formatInfix(tokens) {
+  const popOperand = () => (isDigit(stack.at(-1)) ? stack.pop() : `(${stack.pop()})`);
   const stack = [];
-  for (const token of tokens.toReversed()) {
-    if (token === "+") {
-      const left = stack.pop();
-      const right = stack.pop();
-      stack.push(isDigit(right) ? `${left}+${right}` : `${left}+(${right})`);
-    } else {
-      stack.push(token);
-    }
-  }
+  for (const token of tokens.toReversed()) stack.push(token === "+" ? `${popOperand()}+${popOperand()}` : token);
   return stack[0];
 }
 
-/** Return the tokens of an edited step. It may stop early, and may be wrong. */
-export function parseStep(text) {
-  const tokens = tokenize(text, ["+", "="]);
-  if (!/^[0-9+]+(=[0-9]?)?$/.test(tokens.join(""))) {
-    throw new InputError("Write a step as + 3 4 = 7, with one digit after the =. Or stop early, as in + 3 4 =");
+/** Return the Polish tokens of the infix sub-question `text`: `expected` itself if they add the same digits. */
+function parseInfixSubquestion(text, expected) {
+  const tokens = parseInfix(text);
+  const sortDigits = (subquestion) => subquestion.filter(isDigit).toSorted().join("");
+  return expected && sortDigits(tokens) === sortDigits(expected) ? expected : tokens;
+}
+
+/**
+ * Return the tokens of an edited step, in infix or in Polish notation. It may stop early, and may be wrong.
+ * `expectedSubquestion` is the right sub-question of this step, or null if there is none.
+ */
+export function parseStep(text, expectedSubquestion) {
+  const stepText = tokenize(text, ["+", "=", "(", ")"]).join(" ");
+  const [, subquestion, ending] = stepText.match(/^([^=]+)(=(?: [0-9])?)?$/) ?? [];
+  const isPolish = subquestion?.startsWith("+");
+  if (!subquestion || (isPolish && /[()]/.test(subquestion))) {
+    throw new InputError("Write a step as 3+4=7 or as + 3 4 = 7, with one digit after the =. Or stop early, as in 3+4=");
   }
-  return tokens;
+  const tokens = isPolish ? subquestion.trim().split(" ") : parseInfixSubquestion(subquestion, expectedSubquestion);
+  return [...tokens, ...(ending?.split(" ") ?? [])];
 }
