@@ -15,15 +15,16 @@ from cotlen.studies.profiles import Profile
 from cotlen.studies.setups import SETUPS
 from cotlen.training.settings import Run
 from cotlen.utils import machine
+from cotlen.utils.extras import format_install_command
 
 _FEATURE_REQUIREMENTS = {  # each feature's required modules, and the command that installs them
     "analyze, claims": ((), ""),
-    "train, evaluate, run, rl, bench": (("torch", "transformers"), 'pip install ".[train]"'),
-    "book": (("torch", "jupyter_book", "papermill"), 'pip install ".[book]"'),
-    "sample from a server or the hub": (("openai", "datasets"), 'pip install ".[sample]"'),
-    "sample with vLLM": (("vllm",), 'pip install ".[vllm]", on Python up to 3.14'),
+    "train, evaluate, run, rl, bench": (("torch", "transformers"), format_install_command("train")),
+    "book": (("torch", "jupyter_book", "papermill"), format_install_command("book")),
+    "sample from a server or the hub": (("openai", "datasets"), format_install_command("sample")),
+    "sample with vLLM": (("vllm",), f"{format_install_command('vllm')}, on Python up to 3.14"),
     "rl --engine verl": (("verl", "vllm"), "micromamba create -f environment.yml"),
-    "run --slurm": (("submitit",), 'pip install ".[slurm]"'),
+    "run --slurm": (("submitit",), format_install_command("slurm")),
 }
 MAX_RELATIVE_LOSS_ERROR = 0.02
 MIN_GRADIENT_COSINE = 0.99

@@ -1,26 +1,42 @@
-// Writes this site's address into a notebook as it is downloaded, so that its install cell can fetch the wheel.
-// The build may not know where the site will be served. A page opened from a file leaves the notebook unchanged.
+// Saves a text download as a file, even on a page that was opened from disk, where a browser would display it.
+// Such a page cannot fetch a file, so the build writes each one a second time, as a script that holds its text.
 {
   const { protocol, origin, pathname } = new URL("..", document.currentScript.src);
   const siteUrl = origin + pathname.replace(/\/$/, ""); // without any credentials
 
-  const fetchNotebookWithSiteUrl = async (url) => {
-    const notebook = await (await fetch(url)).json();
+  const loadText = (url) =>
+    new Promise((resolve, reject) => {
+      const script = document.createElement("script");
+      script.src = `${url}.js`;
+      script.onload = () => resolve(script.fileText);
+      script.onerror = reject;
+      document.head.append(script);
+    });
+
+  // The build may not know where the site will be served, and a notebook's install cell fetches the wheel from there.
+  const insertSiteUrl = (text) => {
+    const notebook = JSON.parse(text);
     const cell = notebook.cells.find(({ metadata }) => metadata.tags?.includes("install"));
     cell.source = cell.source.map((line) =>
       line.startsWith("site_url = ") ? `site_url = ${JSON.stringify(siteUrl)}\n` : line,
     );
-    return new Blob([JSON.stringify(notebook, null, 1)], { type: "application/x-ipynb+json" });
+    return JSON.stringify(notebook, null, 1);
+  };
+
+  const createFileUrl = async (url) => {
+    const text = await loadText(url);
+    const needsSiteUrl = url.endsWith(".ipynb") && protocol.startsWith("http");
+    return URL.createObjectURL(new Blob([needsSiteUrl ? insertSiteUrl(text) : text], { type: "application/octet-stream" }));
   };
 
   document.addEventListener("click", async (event) => {
-    const link = event.target.closest('a.download[href$=".ipynb"]');
-    if (!link || !protocol.startsWith("http")) return;
+    const link = event.target.closest('a.download:is([href$=".ipynb"], [href$=".txt"])');
+    if (!link) return;
     event.preventDefault();
     const download = document.createElement("a");
     download.download = link.pathname.split("/").at(-1);
-    // If the request fails, the browser downloads the link itself and reports the failure.
-    download.href = await fetchNotebookWithSiteUrl(link.href).then(URL.createObjectURL, () => link.href);
+    // If the script is missing, the browser follows the link itself and reports any failure.
+    download.href = await createFileUrl(link.href).catch(() => link.href);
     download.click();
   });
 }

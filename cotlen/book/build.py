@@ -1,5 +1,6 @@
 """The book's build: stage the sources, execute the notebooks, run Jupyter Book and publish the site."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -84,6 +85,7 @@ def build_book(
         )
         _collect_outputs(staging_directory)
         _run_jupyter_book(staging_directory)
+        _write_download_scripts(staging_directory / "_build" / "html")
         publish_site(staging_directory / "_build" / "html", site)
     return site
 
@@ -166,6 +168,13 @@ def _run_jupyter_book(staging_directory: Path) -> None:
     process = _run_python("from jupyter_book.cli.main import main; main()", *arguments, cwd=staging_directory)
     warnings = process.stderr.partition("Traceback")[0].strip()
     require(process.returncode == 0, f"Jupyter Book failed:\n{warnings or process.stderr}")
+
+
+def _write_download_scripts(site: Path) -> None:
+    """Write each text download as a script too, which book/_static/downloads.js can load without a server."""
+    for path in [*site.glob("_downloads/*/*.ipynb"), *site.glob("_downloads/*/*.txt")]:
+        script = f"document.currentScript.fileText = {json.dumps(path.read_text(encoding='utf-8'))};\n"
+        path.with_name(f"{path.name}.js").write_text(script, encoding="utf-8")
 
 
 def parse_parameter_value(text: str) -> Any:

@@ -9,6 +9,16 @@ from cotlen.book.addresses import get_repository_url, get_site_url
 from cotlen.book.install_cell import build_install_cell
 from cotlen.book.wheel import build_wheel
 
+_EXTRA_PURPOSES = {
+    "train": "Training and evaluating the small models: `cotlen train`, `evaluate`, `run`, `rl` and `bench`",
+    "sample": "Also `cotlen sample`, on a local model or a server",
+    "vllm": "Also sampling with vLLM, on Python up to 3.14",
+    "notebook": "A chapter's notebook, together with `train` if it runs a model",
+    "book": "Building this book, with `cotlen book`",
+    "slurm": "Sweeps on a Slurm cluster",
+    "verl": "Reinforcement learning with verl, on Python 3.12",
+}
+
 
 def stage_distribution(source_directory: Path, staging_directory: Path) -> None:
     """Add the wheel of `source_directory` to the book in `staging_directory`, whose sources are already staged."""
@@ -34,11 +44,24 @@ def stage_distribution(source_directory: Path, staging_directory: Path) -> None:
 def _format_instructions(wheel_name: str, site_url: str | None, repository_url: str | None) -> str:
     """Return the part of book/install.md that depends on the build."""
     link = f'<a href="../wheels/{wheel_name}" download>{wheel_name}</a>'
-    location = f"cotlen @ {site_url}/wheels/{wheel_name}" if site_url else f"./{wheel_name}"
+
+    def format_command(extras: str) -> str:
+        requirement = (
+            f"cotlen{extras} @ {site_url}/wheels/{wheel_name}" if site_url else f"./{wheel_name}{extras}"
+        )
+        return f'```sh\npip install "{requirement}"\n```'
+
     paragraphs = [
         f"This site was built by {link}. "
         + ("Install it with:" if site_url else "Download it, and in the same directory run:"),
-        f'```sh\npip install "{location}"\n```',
+        format_command(""),
+        "That gives the theory, the statistics and `cotlen analyze`. Anything more needs an *extra*, whose name goes "
+        "in brackets. Separate several names by commas. For example:",
+        format_command("[sample]"),
+        "\n".join(
+            ["| Extra | What it adds |", "|---|---|"]
+            + [f"| `{extra}` | {purpose} |" for extra, purpose in _EXTRA_PURPOSES.items()]
+        ),
     ]
     if repository_url:
         paragraphs.append(f"The source code, with its tests and history, is at <{repository_url}>.")

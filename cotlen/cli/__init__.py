@@ -7,27 +7,7 @@ import typer
 
 from cotlen.cli import analyze, bench, book, claims, doctor, evaluate, fetch, gpu, rl, run, sample, train
 from cotlen.errors import CotlenError
-
-_EXTRA_BY_MODULE = {
-    **dict.fromkeys(["torch", "transformers", "safetensors", "tokenizers", "psutil"], "train"),
-    **dict.fromkeys(["openai", "datasets"], "sample"),
-    "submitit": "slurm",
-    "vllm": "vllm",
-    **dict.fromkeys(
-        [
-            "jupytext",
-            "nbformat",
-            "yaml",
-            "papermill",
-            "jupyter_book",
-            "ipykernel",
-            "IPython",
-            "sympy",
-            "pybtex",
-        ],
-        "book",
-    ),
-}
+from cotlen.utils.extras import describe_missing_module
 
 app = typer.Typer(
     help="Chain-of-thought length: sample, analyse, train and build the book.",
@@ -80,9 +60,6 @@ def main() -> None:
     except (CotlenError, OSError) as error:
         sys.exit(f"cotlen: {error}")
     except ModuleNotFoundError as error:
-        extra = _EXTRA_BY_MODULE.get((error.name or "").partition(".")[0])
-        if extra is None:
-            raise
-        sys.exit(
-            f'cotlen: this command requires {error.name}. In a clone of cotlen, run: pip install ".[{extra}]"'
-        )
+        if message := describe_missing_module(error, command="".join(sys.argv[1:2])):
+            sys.exit(f"cotlen: {message}")
+        raise

@@ -5,6 +5,8 @@ from collections.abc import Callable, Collection, Mapping
 from importlib import import_module
 from typing import Any
 
+from cotlen.utils.extras import describe_missing_module
+
 
 def create_lazy_exports(
     package: str, attributes: Mapping[str, str], submodules: Collection[str] = ()
@@ -15,10 +17,15 @@ def create_lazy_exports(
     """
 
     def import_attribute(name: str) -> Any:
-        if name in attributes:
-            return getattr(import_module(f"{package}.{attributes[name]}"), name)
-        if name in submodules:
-            return import_module(f"{package}.{name}")
+        try:
+            if name in attributes:
+                return getattr(import_module(f"{package}.{attributes[name]}"), name)
+            if name in submodules:
+                return import_module(f"{package}.{name}")
+        except ModuleNotFoundError as error:
+            if note := describe_missing_module(error):
+                error.add_note(note)
+            raise
         raise AttributeError(f"module {package!r} has no attribute {name!r}")
 
     def list_attributes() -> list[str]:

@@ -6,6 +6,7 @@ import os
 import shutil
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 from types import SimpleNamespace
 from zipfile import ZipFile
@@ -116,6 +117,9 @@ def test_known_addresses_reach_the_page_the_footer_and_the_handouts(tmp_path, mo
     (wheel_path,) = (tmp_path / "_build/html/wheels").iterdir()
     instructions = (tmp_path / "book" / "install.txt").read_text()
     assert f'pip install "cotlen @ {SITE_URL}/wheels/{wheel_path.name}"' in instructions
+    assert f'pip install "cotlen[sample] @ {SITE_URL}/wheels/{wheel_path.name}"' in instructions
+    extras = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["optional-dependencies"]
+    assert all(f"| `{extra}` |" in instructions for extra in extras if not extra.startswith("test"))
     options = yaml.safe_load((tmp_path / "_config.yml").read_text())["sphinx"]["config"]["html_theme_options"]
     assert (
         "https://git.example/cotlen" in instructions

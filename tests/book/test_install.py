@@ -82,12 +82,17 @@ def test_an_install_from_git_analyses_without_torch_and_names_each_missing_extra
     extras = {
         "train": "train",
         "book": "book",
+        sample_command: "sample",
         f"{sample_command} --server http://127.0.0.1:1": "sample",
         f"{sample_command} --engine vllm": "vllm",
     }
     for line, extra in extras.items():
         (message,) = run_command("env/bin/cotlen", *line.split(), check=False).stderr.splitlines()
-        assert f'pip install ".[{extra}]"' in message
+        assert f'pip install "cotlen[{extra}]==' in message
+    message = run_command("env/bin/cotlen", "doctor", "--json").stdout
+    (command,) = (row["detail"] for row in json.loads(message) if row["check"] == "run --slurm")
+    run_command("sh", "-c", f"env/bin/{command}")
+    run_command("env/bin/python", "-c", "import submitit")
 
 
 def test_a_wheel_builds_the_book_with_its_extra(run_command, tmp_path):

@@ -68,6 +68,18 @@ def test_a_slider_moves_the_curve_and_its_optimum(page, site, slider, key, setti
     assert errors == []
 
 
+def test_the_numbers_agree_with_the_sliders_after_back(page, site):
+    open_chapter(page, site, "27_explorer")
+    slider = page.locator(".cotlen-explorer input[name=M]")
+    initial_value = slider.input_value()
+    slider.press("End")
+    page.goto((site / "search.html").as_uri())
+    page.go_back()
+    page.wait_for_selector("html[data-fitted]")
+    optimum = optimal_length(M=6 if slider.input_value() == initial_value else 12, T=24, C=80)
+    assert page.locator(".cotlen-explorer output[name=length]").inner_text() == f"{optimum:.2f}"
+
+
 def test_explorer_fits_a_phone(page, site):
     page.set_viewport_size({"width": 360, "height": 740})
     open_chapter(page, site, "27_explorer")
