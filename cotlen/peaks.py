@@ -15,6 +15,7 @@ __all__ = [
     "estimate_fitted_length",
     "estimate_held_out_peak",
     "estimate_length_exponent",
+    "estimate_log_length_at_best_step",
     "estimate_mean_log_length",
     "estimate_peak_margins",
     "estimate_smaller_margin",
@@ -101,6 +102,18 @@ def estimate_mean_log_length(outcomes: GridOutcomes, fitted: bool = False) -> Es
         lambda means: _locate_log_lengths(outcomes, means, fitted).mean(axis=-1)
     )
     return _clip_to_range(estimate, *np.log2(_get_length_range(outcomes)).mean(axis=1))
+
+
+def estimate_log_length_at_best_step(outcomes: GridOutcomes) -> Estimate:
+    """Estimate log2 N at each seed's most accurate step size, averaged over the difficulties of `outcomes`.
+
+    Unlike the other estimators, it compares all step sizes. That matters if those of one length differ in accuracy.
+    """
+    log_lengths = np.log2(outcomes.lengths)
+    difficulty_indices = np.arange(len(log_lengths))
+    return outcomes.estimate_statistic(
+        lambda means: log_lengths[difficulty_indices, means.argmax(axis=-1)].mean(axis=-1)
+    )
 
 
 def estimate_length_exponent(outcomes: GridOutcomes, fitted: bool = False) -> Estimate:

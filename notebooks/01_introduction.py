@@ -31,9 +31,10 @@ import numpy as np
 import polars as pl
 from IPython.display import HTML
 
-from cotlen import claims, results
+from cotlen import results
 from cotlen.book import display_figure, display_markdown, display_table, render_chain_viewer
 from cotlen.plots import plot_accuracy_by_difficulty
+from cotlen.stats import format_quantity
 from cotlen.studies import scaling
 
 # %% [markdown]
@@ -77,7 +78,7 @@ from cotlen.studies import scaling
 #
 # Let us invent some probabilities for a sum of 12 additions. Suppose that a step is copied correctly 97% of the time, whatever
 # its size. Suppose that its $t$ additions are then done correctly with probability $1 - (t/13)^3$, which is nearly 1 for $t = 1$ and
-# only 0.21 for $t = 12$. A chain succeeds if all of its steps do. If they fail independently, we multiply their
+# only 21% for $t = 12$. A chain succeeds if all of its steps do. If they fail independently, we multiply their
 # probabilities. The function below does that, and the table gives its result at each length that divides 12.
 
 
@@ -94,8 +95,8 @@ display_table(
     {
         "Steps": steps,
         "Step size": 12 // steps,
-        "One step is right": f"{probability ** (1 / steps):.0%}",
-        "All steps are right": f"{probability:.0%}",
+        "One step is right": format_quantity(probability ** (1 / steps), "percent", 0),
+        "All steps are right": format_quantity(probability, "percent", 0),
     }
     for steps, probability in probabilities.items()
 )
@@ -126,31 +127,34 @@ result = results.load("scaling", profile)
 setup = scaling.SETUPS[result.profile]
 size = setup.base.size
 outcomes = result.cells(size)
-row = next(row for row in claims.build_study_rows(result) if row["id"] == "u-arithmetic")
+finding = next(finding for finding in result.findings() if finding.id == "u-arithmetic")
 conclusion = {
     "reproduced": "Our small models show that rise and fall.",
     "not reproduced": "Our small models do not show that rise and fall.",
     "inconclusive": "Our small models do not settle whether accuracy rises and falls.",
-}[row["verdict"]]
-
-# %% tags=["remove-cell", "front-summary"]
-display_markdown(f"**{conclusion}** {row['observed']}")
+}[finding.verdict]
 
 # %% tags=["remove-input", "front"]
-best_lengths = outcomes.lengths[np.arange(len(outcomes.lengths)), outcomes.find_best_step_indices()]
+best_indices = outcomes.find_best_step_indices()
+best_lengths = outcomes.lengths[np.arange(len(outcomes.lengths)), best_indices]
 display_figure(
     plot_accuracy_by_difficulty(outcomes),
-    caption="Accuracy, from 0 (never right) to 1 (always right), against the number of steps in the chain, on a "
+    caption="Accuracy, the share of right answers, against the number of steps in the chain, on a "
     "logarithmic scale. Each curve is for sums of T additions, and a ring marks its highest point. Shading shows the "
     "uncertainty, and the dotted line is blind guessing. The peak is at "
     f"{best_lengths[0]} steps on the easiest sums and {best_lengths[-1]} on the hardest. The models are GPT-2s of "
-    f"{size.layers} layers. {result.describe_method(size)}",
+    f"{size.layers} layers, and a seed is one training run with its own random start. {result.describe_method(size)}",
     alt="Accuracy against the number of steps, one curve for each difficulty, with each curve's peak ringed.",
 )
 
-# %% tags=["remove-input"]
+# %% tags=["remove-input", "front"]
+shortest, best, longest = (
+    f"{format_quantity(outcomes.values[:, -1, index].mean(), 'percent', 0)} with {format_quantity(outcomes.lengths[-1, index], 'steps', 0)}"
+    for index in (outcomes.end_step_indices[-1, 0], best_indices[-1], 0)
+)
 display_markdown(
-    f"{conclusion} {row['observed']} {{doc}}`A later chapter <04_scaling>` studies this figure in depth, with the second and third claims."
+    f"{conclusion} On sums of {outcomes.difficulties[-1]} additions, accuracy is {shortest}, {best}, and {longest}. "
+    "{doc}`The scaling chapter </notebooks/04_scaling>` studies this figure in depth, and how its peak moves."
 )
 
 # %% [markdown]

@@ -36,7 +36,7 @@ from cotlen import store
 from cotlen.book import display_figure, display_markdown, display_table, format_chain, show_progress
 from cotlen.decode import generate
 from cotlen.plots import create_figure, plot_accuracy_by_difficulty, plot_reference_line
-from cotlen.stats import GridOutcomes
+from cotlen.stats import GridOutcomes, format_quantity
 from cotlen.studies import SETUPS
 from cotlen.tasks import build_reference_chains, get_held_out_questions, is_in_split
 
@@ -177,7 +177,9 @@ print_reference_chain(3)
 # %%
 questions = task.questions(np.random.default_rng(seed), difficulty=3, count=10_000)
 splits = ("train", "validation", "test")
-display_table([{split: is_in_split(questions, split).mean() for split in splits}], digits=2)
+display_table(
+    [{split: format_quantity(is_in_split(questions, split).mean(), "percent", 0) for split in splits}]
+)
 
 # %% [markdown]
 # ### Learning from right chains
@@ -227,8 +229,8 @@ display_figure(
     fig,
     caption="The mean loss of a token (vertical, log scale; lower is better) as training goes on (horizontal). The solid curve is for "
     "sub-answers, the dash-dotted curve for sub-questions, and the dotted line is a random guess. After "
-    f"{run.recipe.steps:,} training steps the two losses are {history['subanswer_loss'][-1]:.2f} and "
-    f"{history['subquestion_loss'][-1]:.3f}. The examples get harder over the first {run.recipe.curriculum:.0%} of the "
+    f"{run.recipe.steps:,} training steps the two losses are {format_quantity(history['subanswer_loss'][-1], 'nats', 3)} and "
+    f"{format_quantity(history['subquestion_loss'][-1], 'nats', 3)}. The examples get harder over the first {run.recipe.curriculum:.0%} of the "
     f"training steps, so a loss can rise there although the model is improving. {origin}",
     alt="Sub-answer and sub-question losses against training step, with the loss of a random digit marked.",
 )

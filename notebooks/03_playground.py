@@ -30,8 +30,9 @@ profile = None  # "smoke" trains a useless toy in a second, to test the code
 # ## How to read a chain
 #
 # Every sum here is {term}`mod 10`: only the last digit is kept, so $7 + 8$ is 5. You type a sum in the ordinary way,
-# such as `3+4+8`, with brackets if you like. The page rewrites it in {term}`Polish notation`, with each `+` before
-# the two things that it adds: `+ + 3 4 8`. Then it appends `<GO>`, which ends the question, and a
+# such as `3+4+8`. The model needs brackets that fix the order of the additions, so the page keeps any that you type,
+# and supplies the rest from the middle outwards: `1+2+3+4+5` becomes `(1+((2+3)+4))+5`. It rewrites the sum in
+# {term}`Polish notation`, with each `+` before the two things that it adds: `3+4+8` is `+ + 3 4 8`. Then it appends `<GO>`, which ends the question, and a
 # {term}`control token` such as `<2>`. That sets the {term}`step size`, the number of additions in each {term}`step`.
 #
 # A step such as `+ 7 8 = 5` has two halves, and the page checks them separately.
@@ -51,12 +52,14 @@ profile = None  # "smoke" trains a useless toy in a second, to test the code
 # %% tags=["remove-input"]
 from dataclasses import replace
 
+import numpy as np
 import polars as pl
 from IPython.display import HTML
 
 from cotlen import store
 from cotlen.book import display_markdown, display_table, render_playground, show_progress
 from cotlen.decode import generate
+from cotlen.stats import format_quantity
 from cotlen.studies import SETUPS
 from cotlen.tasks import build_reference_chains, get_held_out_questions
 
@@ -75,18 +78,51 @@ HTML(render_playground(model, task, setup.difficulties))
 #
 # 1. **Change the length.** Press *Random question*, which picks a test question that training never showed. Solve it
 #    at the smallest step size, at a middle one and at the largest. Which check fails first, if any does?
-# 2. **Plant an error.** Press *Edit* on an early step, change the digit after the `=`, and press *Continue from
+# 2. **Inject an error.** Press *Edit* on an early step, change the digit after the `=`, and press *Continue from
 #    here*. Does the model notice, or does it carry your digit forward?
-# 3. **Repair an error.** Find a chain that goes wrong, and correct its first wrong step. Is that enough?
+# 3. **Repair an error.** Find a chain that goes wrong, and correct its first wrong step. Is that enough? You can write a
+#    step as `7+2+9=8`, and the page puts it into Polish notation.
 # 4. **Set your own sub-question.** Edit a step, and stop after the `=`. The model supplies the sub-answer.
 # 5. **Watch the curve form.** In the second panel, run the questions. The dots jump about at first, and settle as
 #    their {term}`confidence intervals <confidence interval>` shrink. Then lower the {term}`difficulty`, the number of
 #    additions in a question, and run again.
 #
-# A sum without brackets is added from the left, so all its `+` signs come first in Polish notation. Training drew
-# the brackets at random, and a long sum with none is rare there. The model may do better or worse on your sums than
-# on the random questions.
+# ## The brackets matter
 #
+# Brackets do not change a sum, but they change how hard it is to copy. Training puts each further digit on the left or
+# on the right at random, so the model has hardly ever seen a long sum that is added from left to right. The table gives
+# its accuracy on the digits of 100 test questions, with three choices of brackets. Type `(((((((1+2)+3)+4)+5)+6)+7)+8)+9`
+# to try the last one.
+
+
+# %% tags=["remove-input"]
+def group_from_middle(digits):
+    if len(digits) < 3:
+        return ["+"] * (len(digits) - 1) + digits
+    return ["+", "+", digits[0], *group_from_middle(digits[1:-1]), digits[-1]]
+
+
+addition_count = min(12, task.max_difficulty)
+test_questions = [task.text(row).split() for row in get_held_out_questions(task, addition_count, count=100)]
+digit_lists = [[token for token in question if token != "+"] for question in test_questions]
+groupings = {
+    "Random, as in the experiment": test_questions,
+    "From the middle, as for a typed sum": map(group_from_middle, digit_lists),
+    "From left to right": (["+"] * addition_count + digits for digits in digit_lists),
+}
+endings = [f"{sum(map(int, digits)) % 10} <END>" for digits in digit_lists]
+rows = []
+for name, token_lists in groupings.items():
+    grouped_questions = np.vstack([task.tokens(" ".join(tokens)) for tokens in token_lists])
+    row = {f"Brackets, for {addition_count} additions": name}
+    for step_size in (1, 3, task.max_step):
+        chains = map(task.text, generate(model, task, grouped_questions, step_size))
+        accuracy = np.mean([chain.endswith(ending) for chain, ending in zip(chains, endings, strict=True)])
+        row[f"Step size {step_size}"] = format_quantity(accuracy, "percent", 0)
+    rows.append(row)
+display_table(rows)
+
+# %% [markdown]
 # ## What the experiment shows
 #
 # The second panel repeats the paper's main experiment in miniature. The questions stay the same, and only the

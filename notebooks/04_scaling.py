@@ -30,14 +30,12 @@
 profile = None  # None reads the recorded table; "smoke", "laptop", "gpu" or "paper" computes the study
 
 # %% tags=["remove-input"]
-from dataclasses import asdict
-
 import numpy as np
 import polars as pl
 
 from cotlen import peaks, results
 from cotlen.book import display_figure, display_markdown, display_table, summaries
-from cotlen.claims import CLAIMS, format_row_estimate
+from cotlen.claims import CLAIMS
 from cotlen.plots import (
     assign_series_styles,
     create_figure,
@@ -45,6 +43,7 @@ from cotlen.plots import (
     plot_accuracy_by_model,
     plot_against_difficulty,
 )
+from cotlen.stats import Estimate, format_quantity
 from cotlen.studies import scaling
 
 # %% [markdown]
@@ -62,16 +61,15 @@ from cotlen.studies import scaling
 null_accuracies = np.random.default_rng(0).binomial(100, 0.6, size=(2, 10_000, 10)) / 100
 best_indices = null_accuracies[0].argmax(axis=1)
 in_sample, held_out = null_accuracies[:, np.arange(10_000), best_indices].mean(axis=1)
-display_table(
-    [{"True accuracy": 0.6, "The best, on the same questions": in_sample, "On new ones": held_out}], 2
-)
+accuracies = {"True accuracy": 0.6, "The best, on the same questions": in_sample, "On new ones": held_out}
+display_table([{name: format_quantity(accuracy, "percent", 0) for name, accuracy in accuracies.items()}])
 
 # %% [markdown]
 # The "best" length looks about 7 {term}`points <percentage point>` better than it is, and its lead vanishes on new
 # questions. So we split our test questions in two. One half picks the best length between the two extremes, and the
 # other half scores it. To count as an inverted U, that length must beat *both* the shortest chain and the longest.
-# Its lead over each, a difference of two accuracies, is called a {term}`margin`. We write accuracies as fractions, so
-# a margin of 0.05 is 5 points. Two numbers in brackets after a result are the ends of its 95%
+# Its lead over each, a difference of two accuracies, is called a {term}`margin`. We give accuracies in percent, and
+# their differences in points: from 60% to 65% is 5 points. Two numbers in brackets after a result are the ends of its 95%
 # {term}`confidence interval`.
 #
 # (paper-figure-1a)=
@@ -104,9 +102,9 @@ display_figure(
     plot_accuracy_by_difficulty(outcomes),
     caption="Accuracy (up) against the number of steps (across, on a log scale), with a curve for each difficulty T. "
     "Bands are 95% intervals, rings mark the most accurate length, and the dotted line is guessing. "
-    f"Averaged over difficulties, the peak beats the shortest chain by {margins[0].format_interval()} "
-    f"and the longest by {margins[1].format_interval()}. {result.describe_method(base_model)}",
-    alt="Accuracy against the number of steps, one curve for each difficulty, with chance drawn at 0.1.",
+    f"On the questions that did not pick it, and averaged over difficulties, the peak beats the shortest chain by {format_quantity(margins[0], 'points', 0)} "
+    f"and the longest by {format_quantity(margins[1], 'points', 0)}. {result.describe_method(base_model)}",
+    alt="Accuracy against the number of steps, one curve for each difficulty, with chance drawn at 10%.",
 )
 held_out_peak, best_lengths = peaks.estimate_held_out_peak(outcomes), peaks.estimate_fitted_length(outcomes)
 display_markdown(
@@ -119,10 +117,10 @@ display_table(
     {
         "$T$": T,
         **{
-            name: held_out_peak[i, j].format_interval(2, 0, 1)
+            name: format_quantity(held_out_peak[i, j], "percent", 0)
             for j, name in enumerate(["Shortest", "Peak", "Longest"])
         },
-        "$N^*$": best_lengths[i].format_interval(1),
+        "$N^*$": format_quantity(best_lengths[i], "steps", 1),
     }
     for i, T in enumerate(outcomes.difficulties)
 )
@@ -131,8 +129,8 @@ display_markdown(
     "The last column locates the peak. The top of a curve is nearly flat, so its single highest point jumps about from "
     "seed to seed. We therefore fit a parabola to each seed's curve, with most weight near the top, and take the length "
     "at which the parabola is highest. That is why $N^*$ need not be a whole number.\n\n"
-    f"Seeds matter: averaged over the grid, the {len(seed_accuracies)} models score from {seed_accuracies.min():.2f} to "
-    f"{seed_accuracies.max():.2f}. A run can also *stall*, which means that it ends without having learnt most of the additions. "
+    f"Seeds matter: averaged over the grid, the {len(seed_accuracies)} models score from {format_quantity(seed_accuracies.min(), 'percent', 0)} to "
+    f"{format_quantity(seed_accuracies.max(), 'percent', 0)}. A run can also *stall*, which means that it ends without having learnt most of the additions. "
     f"{result.count_stalled_runs(base_model) or 'None'} of these did. Every seed is kept in every result."
 )
 
@@ -172,20 +170,20 @@ for larger_result in results.read_with_larger_profiles(result)[1:]:
 display_figure(
     plot_accuracy_by_difficulty(outcomes, "step"),
     caption="Accuracy (up) against the additions in one step (across), with a curve for each difficulty T. Bands are 95% "
-    "intervals, and rings mark the most accurate length, as above. Long chains are now on the left. The best length grows like T to the power "
-    f"k = {peaks.estimate_length_exponent(outcomes, fitted=True).format_interval()}. {result.describe_method(base_model)}",
+    "intervals, and rings mark the most accurate step size. Long chains are now on the left. The best length grows like T to the power "
+    f"k = {format_quantity(peaks.estimate_length_exponent(outcomes, fitted=True), '')}. {result.describe_method(base_model)}",
     alt="Accuracy against operators a step, one curve for each difficulty, with each peak ringed.",
 )
 
 # %% tags=["remove-input"]
 fitted_step_sizes = outcomes.difficulties / best_lengths.value
-control_step_sizes = outcomes.step_sizes[outcomes.find_best_step_indices()]
+ringed_step_sizes = outcomes.step_sizes[outcomes.values.mean(axis=(0, 3)).argmax(axis=1)]
 display_markdown(
-    f"The rings are at $t$ = {', '.join(map(str, control_step_sizes))}, from the easiest sums to the hardest. They are a poor guide, because "
+    f"The rings are at $t$ = {', '.join(map(str, ringed_step_sizes))}, from the easiest sums to the hardest. They are a poor guide, because "
     "the tops are flat, and because the last step of a chain is often smaller than $t$: at $T = 8$, size 5 means steps of 5 and 3. "
     "So we define the best step size as the *mean* number of additions in a step of the best chain, $t^* = T/N^*$. It goes from "
-    f"{fitted_step_sizes[0]:.1f} to {fitted_step_sizes[-1]:.1f}. If we skip the parabola and take each seed's most accurate length, $k$ is "
-    f"{peaks.estimate_length_exponent(outcomes).format_interval()}.\n\n"
+    f"{fitted_step_sizes[0]:.1f} to {fitted_step_sizes[-1]:.1f} additions. If we skip the parabola and take each seed's most accurate length, $k$ is "
+    f"{format_quantity(peaks.estimate_length_exponent(outcomes), '')}.\n\n"
     "The paper's own evidence on the step size is mixed: it rises in its Figure 3a, but stays near 4 in its Table 1, which would mean "
     "$k = 1$. We test the claim of Figure 3a."
 )
@@ -221,7 +219,7 @@ display_figure(
     plot_accuracy_by_model(models),
     caption="Accuracy (up) against the number of steps (across), with a panel for each difficulty and a curve for each model "
     "size, written as layers x width. Bands are 95% intervals, and rings mark the most accurate length. From the smallest model to the largest, "
-    f"mean accuracy on these difficulties goes from {models[str(setup.model_sizes[0])].values.mean():.2f} to {models[str(setup.model_sizes[-1])].values.mean():.2f}. {result.describe_method(*models)}",
+    f"mean accuracy on these difficulties goes from {format_quantity(models[str(setup.model_sizes[0])].values.mean(), 'percent', 0)} to {format_quantity(models[str(setup.model_sizes[-1])].values.mean(), 'percent', 0)}. {result.describe_method(*models)}",
     alt="Accuracy against the number of steps for each model size, a panel for each difficulty.",
 )
 fig, axes = create_figure(2, sharey=True)
@@ -239,7 +237,7 @@ for ax, (title, sizes) in zip(axes, size_series.items(), strict=True):
     ax.set(title=title, ylim=(0, None))
     ax.label_outer()
 extreme_lengths = [
-    peaks.estimate_fitted_length(result.cells(size))[-1].format_interval(1)
+    format_quantity(peaks.estimate_fitted_length(result.cells(size))[-1], "steps", 1)
     for size in (setup.model_sizes[0], setup.model_sizes[-1])
 ]
 display_figure(
@@ -256,8 +254,8 @@ display_table(
         "Model": name,
         "Parameters": f"{result.average_run_metric(name, 'parameters'):,.0f}",
         "CPU seconds to train": f"{result.average_run_metric(name, 'cpu_seconds'):.0f}",
-        "Wrong sums": scaling.estimate_adding_error(result, name).format_interval(3, 0, 1),
-        "Miscopied tokens": scaling.estimate_copying_error(result, name).format_interval(4, 0, 1),
+        "Wrong sums": format_quantity(scaling.estimate_adding_error(result, name), "percent", 1),
+        "Miscopied tokens": format_quantity(scaling.estimate_copying_error(result, name), "percent", 2),
         "Seeds": result.describe_seeds(name),
     }
     for name in models
@@ -310,12 +308,17 @@ if (smallest - largest).high < 0:
 if len(setup.seeds) == 1:
     display_markdown("This profile trains one seed, so there are no halves to compare.")
 else:
+    units = {"u-arithmetic": "points", "length-falls-with-size": "times"}  # an exponent has none
     odd_findings, even_findings = (half.findings() for half in result.split_seeds())
     display_table(
         {
             "Quantity": odd.measure.replace("*", r"\*"),
-            "Odd seeds": format_row_estimate(asdict(odd)),
-            "Even seeds": format_row_estimate(asdict(even)),
+            **{
+                name: format_quantity(
+                    half.interval and Estimate(half.estimate, *half.interval), units.get(half.id, "")
+                )
+                for name, half in (("Odd seeds", odd), ("Even seeds", even))
+            },
         }
         for odd, even in zip(odd_findings, even_findings, strict=True)
         if odd.id in claim_ids
@@ -367,7 +370,7 @@ assert (exact_outcomes.values <= outcomes.values).all(), (
 )
 assert exact_outcomes.values.mean() < outcomes.values.mean(), "Use the column 'exact', not 'correct'."
 display_markdown(
-    f"For exact chains the peak beats the closer end by {peaks.estimate_smaller_margin(exact_outcomes).format_interval()}."
+    f"For exact chains the peak beats the closer end by {format_quantity(peaks.estimate_smaller_margin(exact_outcomes), 'points')}."
 )
 
 # %% [markdown]

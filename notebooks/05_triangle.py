@@ -31,6 +31,7 @@ import numpy as np
 from cotlen import peaks, results
 from cotlen.book import display_figure, display_markdown, display_table, summaries
 from cotlen.plots import get_ordered_styles, plot_accuracy_by_difficulty
+from cotlen.stats import format_quantity
 from cotlen.studies import triangle, validity
 from cotlen.tasks import DigitTriangle, Triangle, build_reference_chains
 
@@ -116,8 +117,8 @@ display_figure(
     fig,
     caption="Accuracy (up) against the number of steps (across), with a curve for each number of rows T. Bands are 95% intervals, "
     "and rings mark the most accurate length. The dotted lines show the score of always giving the commonest "
-    f"answer. From {heights[0]} rows up, accuracy at the best interior length, minus that of the shortest chain, is {margins[0].format_interval()}, and minus that of the longest, "
-    f"{margins[1].format_interval()}. {result.describe_method(model)}",
+    f"answer. From {heights[0]} rows up, on the questions that did not pick it, accuracy at the best interior length, minus that of the shortest chain, is {format_quantity(margins[0], 'points', 1)}, and minus that of the longest, "
+    f"{format_quantity(margins[1], 'points', 1)}. {result.describe_method(model)}",
     alt="Accuracy on triangles against the number of steps, a curve for each height, above the level of guessing.",
 )
 held_out_peak = peaks.estimate_held_out_peak(outcomes)
@@ -125,12 +126,12 @@ exact_fractions = result.cells(model, column="exact").estimate_statistic()
 display_table(
     {
         "Rows": T,
-        "Guessing": f"{chance_accuracies[i]:.2f}",
+        "Guessing": format_quantity(chance_accuracies[i], "percent", 0),
         **{
-            name: held_out_peak[i, j].format_interval(2, 0, 1)
+            name: format_quantity(held_out_peak[i, j], "percent", 0)
             for j, name in enumerate(["Shortest", "Best interior", "Longest"])
         },
-        "Exact": exact_fractions[i, 0].format_interval(2, 0, 1),
+        "Exact": format_quantity(exact_fractions[i, 0], "percent", 0),
     }
     for i, T in enumerate(outcomes.difficulties)
 )
@@ -151,7 +152,7 @@ display_table(
 summaries.display_study_findings(result)
 if validity.check_exact_chains("the model", result.cells(model, heights, column="exact")):
     display_markdown(
-        f"**Read this with the last column of the table.** At {heights[-1]} rows, at most {exact_fractions.value[-1].max():.1%} of chains are "
+        f"**Read this with the last column of the table.** From {heights[0]} rows up, at most {format_quantity(exact_fractions.value[-len(heights) :].max(), 'percent', 0)} of chains are "
         "exact at any length. The answers still beat guessing, because most errors are in intermediate totals that the best path does not use, and a rough estimate "
         "of the answer is often right. So the model has not mastered these heights, and a flat curve there is no evidence against the paper. "
         f"We therefore call the test inconclusive unless over {validity.MIN_EXACT_FRACTION:.0%} of chains are exact at one of those two heights. We added this rule after seeing "

@@ -17,7 +17,8 @@
 # **In this chapter** you will learn what looping changes and what it leaves alone, and how to test whether a gap
 # between two models *widens*.
 #
-# **The answer.** As the paper says: the lead of three loops over two widens as the {term}`step size` grows.
+# **The answer.** Three loops beat two at every {term}`step size`, and by most on the largest steps, as the paper says.
+# But the lead is not a steady climb: it is smallest at a middle step size, where both models do best.
 #
 # The page reads a {term}`recorded table` in a few seconds. Computing the table takes about 8 minutes on two cores.
 
@@ -33,6 +34,7 @@ from cotlen import results
 from cotlen.book import display_figure, display_table, summaries
 from cotlen.model import GPT
 from cotlen.plots import create_figure, plot_accuracy_by_model, plot_with_interval
+from cotlen.stats import format_quantity
 from cotlen.studies import loops
 
 # %% [markdown]
@@ -78,20 +80,22 @@ gap = more_loops.estimate_statistic(lambda means: means.mean(axis=-2)) - fewer_l
 display_figure(
     plot_accuracy_by_model(models, "step"),
     caption="Accuracy (up) against the additions in one step (across), with a panel for each difficulty T and a curve for each "
-    "model. Bands are 95% intervals, and rings mark the most accurate length, at its smallest step size. "
-    f"Over the grid, accuracy is {fewer_loops.values.mean():.2f} with few loops and {more_loops.values.mean():.2f} with many. {result.describe_method(*models)}",
+    "model. Bands are 95% intervals, and rings mark the most accurate step size. "
+    f"Over the grid, accuracy is {format_quantity(fewer_loops.values.mean(), 'percent', 0)} with few loops and {format_quantity(more_loops.values.mean(), 'percent', 0)} with many. {result.describe_method(*models)}",
     alt="Accuracy against operators a step for two looped models, a panel for each difficulty.",
 )
 fig, ax = create_figure()
-plot_with_interval(ax, fewer_loops.step_sizes, *gap.clip_interval(-1, 1))
+plot_with_interval(
+    ax, fewer_loops.step_sizes, *(100 * x for x in (gap.value, *gap.interval)), bounds=(-100, 100)
+)
 ax.axhline(0, color="0.45", linewidth=0.8)
-ax.set(xlabel="Step size $t$ (operators a step)", ylabel="Accuracy with many loops minus few")
+ax.set(xlabel="Step size $t$ (operators a step)", ylabel="Lead of more loops (points)")
 display_figure(
     fig,
     caption="The accuracy of the model with more loops minus that of the other (up), against the additions in one step (across), "
     "with its 95% interval. The paper predicts a line that rises. "
-    f"The gap, averaged over difficulties, is {gap[0].format_interval(2, -1, 1)} at the smallest step and "
-    f"{gap[-1].format_interval(2, -1, 1)} at the largest. {result.describe_method(*models)}",
+    f"The gap, averaged over difficulties, is {format_quantity(gap[0], 'points')} at the smallest step and "
+    f"{format_quantity(gap[-1], 'points')} at the largest. It is least at step size {fewer_loops.step_sizes[gap.value.argmin()]}. {result.describe_method(*models)}",
     alt="The gap in accuracy between the two looped models against the step size.",
 )
 

@@ -17,8 +17,8 @@
 # **In this chapter** you will learn how such training data are made, how a {term}`control` can find the real cause
 # of an effect, and how to measure repair directly.
 #
-# **The answer.** Our best length shrinks too, but not because of repair: repeated steps make a small model lose its
-# place in the question, whether or not they hold an error.
+# **The answer.** Our best length shrinks a little, from two or three steps to two, but not because of repair. Long chains break:
+# repeated steps make a small model lose its place in the question, whether or not they hold an error.
 #
 # The page reads a {term}`recorded table` in a few seconds. Computing the table takes about 35 minutes on two cores.
 
@@ -32,6 +32,7 @@ import polars as pl
 from cotlen import peaks, results
 from cotlen.book import display_figure, display_markdown, display_table, format_chain, summaries
 from cotlen.plots import plot_accuracy_by_model
+from cotlen.stats import format_quantity
 from cotlen.studies import correction
 from cotlen.tasks import Arithmetic, build_reference_chains
 
@@ -70,43 +71,68 @@ print(format_chain(task.text(chains.tokens[0])))
 # ## Length and accuracy
 #
 # Slips make the task much harder to learn, so these models have three layers, and their sums are shorter than in
-# {doc}`the scaling chapter <04_scaling>`. The table under the figure gives each model's best length $N^*$, in
-# steps, fitted as in that chapter. "At the rings" is the height of the figure's rings, averaged over difficulties.
-# The figure draws each length at its smallest step size only. The last column, which the verdict uses, takes each
-# seed's best of *all* step sizes. It is higher for the models with repeats, which do best with a large first step and a
-# small second one.
+# {doc}`the scaling chapter <04_scaling>`. The figure shows every step size, so long chains are on the left. The table under it takes
+# each seed's most accurate step size, and gives the accuracy and the length $N^*$ there. Lengths are averaged over seeds and
+# difficulties by their {term}`geometric mean`, the average that suits ratios.
 
 # %% tags=["remove-input"]
 result = results.load("correction", profile)
 CLEAN, CORRECTED, MARKED = correction.CLEAN, correction.CORRECTED, correction.MARKED
 models = {condition.label: result.cells(condition) for condition in correction.CONDITIONS}
 
+
 # %% tags=["remove-input"]
-longest = {name: outcomes.values[:, -1, 0].mean() for name, outcomes in models.items()}
+def format_best_length(outcomes):
+    return format_quantity(peaks.estimate_log_length_at_best_step(outcomes).transform(np.exp2), "steps", 1)
+
+
 display_figure(
-    plot_accuracy_by_model(models),
-    caption="Accuracy (up) against the number of steps (across), with a panel for each difficulty T and a curve for each kind of "
-    "training data. Bands are 95% intervals, and rings mark the most accurate length. On the longest chains, accuracy is "
-    + ", ".join(f"{accuracy:.2f} for {name}" for name, accuracy in longest.items())
+    plot_accuracy_by_model(models, "step"),
+    caption="Accuracy (up) against the additions in one step (across), with a panel for each difficulty T and a curve for each kind of "
+    "training data. Bands are 95% intervals, and rings mark the most accurate step size. On the longest chains of the harder sums, accuracy is "
+    + ", ".join(
+        f"{format_quantity(outcomes.values[:, -1, 0].mean(), 'percent', 0)} for {name}"
+        for name, outcomes in models.items()
+    )
     + f". {result.describe_method(*models)}",
-    alt="Accuracy against the number of steps for four kinds of training data, a panel for each difficulty.",
+    alt="Accuracy against the step size for four kinds of training data, a panel for each difficulty.",
 )
 display_table(
     {
         "Data": name.capitalize(),
-        **{
-            f"$N^*$ at $T$ = {T}": peaks.estimate_fitted_length(outcomes)[i].format_interval(1)
-            for i, T in enumerate(outcomes.difficulties)
-        },
-        "At the rings": f"{outcomes.values.mean(axis=(0, 3))[np.arange(len(outcomes.difficulties)), outcomes.find_best_step_indices()].mean():.2f}",
-        "At the best step size": correction.estimate_best_accuracy(outcomes).format_interval(2, 0, 1),
+        "Best accuracy": format_quantity(correction.estimate_best_accuracy(outcomes), "percent", 0),
+        "Best length $N^*$": format_best_length(outcomes),
     }
     for name, outcomes in models.items()
+)
+clean, corrected, repeated = (
+    models[condition.label] for condition in (CLEAN, CORRECTED, correction.REPEATED)
+)
+ratio, control_ratio = (
+    (
+        peaks.estimate_log_length_at_best_step(clean) - peaks.estimate_log_length_at_best_step(outcomes)
+    ).transform(np.exp2)
+    for outcomes in (corrected, repeated)
+)
+fitted_ratio = (
+    peaks.estimate_mean_log_length(clean, fitted=True)
+    - peaks.estimate_mean_log_length(corrected, fitted=True)
+).transform(np.exp2)
+accuracies = corrected.values[:, 0].mean(axis=(0, 2))
+best_index = accuracies.argmax()
+even_index = (corrected.lengths[0] == corrected.lengths[0, best_index]).argmax()
+display_markdown(
+    f"**The clean model's best length is {format_quantity(ratio, 'times')} that of the model with slips,** and {format_quantity(control_ratio, 'times')} "
+    "that of the model with repeats alone.\n\n"
+    f"The fitted curve of the scaling chapter would give {format_quantity(fitted_ratio, 'times')} for the slips. It represents each length by its smallest "
+    "step size, and that misleads here, because these models do best with a large first step and a small second one. "
+    f"At $T$ = {corrected.difficulties[0]}, step sizes {corrected.step_sizes[even_index]} and {corrected.step_sizes[best_index]} give the same length, but the model with slips scores "
+    f"{format_quantity(accuracies[even_index], 'percent', 0)} with one and {format_quantity(accuracies[best_index], 'percent', 0)} with the other."
 )
 
 # %% [markdown]
 # The paper's own values, at $T$ = 16, 24, 32 and 40, are $N^*$ = 4, 5, 8 and 10 without self-correction, and 2, 2,
-# 3 and 5 with it. It gives no accuracies. Our figure shows why they are needed: a peak can move to the left because
+# 3 and 5 with it. It gives no accuracies. Our figure shows why they are needed: the best length can shrink because
 # short chains got better, or because long chains got worse.
 #
 # Now compare the curves in pairs. If repair moved the peak, then repeats without slips, which teach no repair,
@@ -130,9 +156,9 @@ step_count = models[CLEAN.label].lengths[-1, 0]
 display_table(
     {
         "Data": condition.label.capitalize(),
-        f"Steps beyond the {step_count} needed": correction.estimate_extra_steps(
-            result, condition
-        ).format_interval(1),
+        f"Beyond the {step_count} steps needed": format_quantity(
+            correction.estimate_extra_steps(result, condition), "steps", 1
+        ),
     }
     for condition in correction.CONDITIONS
 )
@@ -145,15 +171,15 @@ display_markdown(
 # ## Does the model repair?
 #
 # With {term}`greedy decoding` a model seldom makes the slips that it was trained on, since the right digit is still
-# the most probable one. So we plant a slip for it. We write the right chain up to its middle step, put a wrong
-# digit there, and let the model go on. The table has four measures, each a fraction from 0 to 1, averaged over step
+# the most probable one. So we inject a slip for it. We write the right chain up to its middle step, put a wrong
+# digit there, and let the model go on. The table has four measures, each averaged over step
 # sizes:
 #
-# - The model *notices* the planted error if it writes the same sub-question again.
+# - The model *notices* the injected error if it writes the same sub-question again.
 # - It *repairs* the error if it then gives the right sub-answer.
 # - It raises a *false alarm* if it writes the sub-question again when we leave the right digit there. A model that
 #   repeats at random notices errors too, so noticing means nothing unless false alarms are rarer.
-# - The last column is the share of its own chains, with nothing planted, that contain a repair.
+# - The last column is the share of its own chains, with nothing injected, that contain a repair.
 #
 # The last two rows belong to the next section.
 
@@ -161,7 +187,7 @@ display_markdown(
 # %% tags=["remove-input"]
 def format_rate(model, column):
     estimate = result.cells(model, column=column).estimate_statistic(lambda means: means.mean(axis=(-2, -1)))
-    return estimate.format_interval(2, 0, 1)
+    return format_quantity(estimate, "percent", 0)
 
 
 extended_conditions = [
@@ -180,17 +206,15 @@ display_table(
 
 # %% [markdown]
 # We can also test the paper's explanation directly. If repairs are what moved the peak, then marking every chain
-# that contains a repair as wrong should move the peak back. We summarise $N^*$ over the difficulties by its
-# {term}`geometric mean`, the average that suits ratios.
+# that contains a repair as wrong should move the peak back.
 
 # %% tags=["remove-input"]
 without_repairs = result.cells(CORRECTED, column=pl.col("correct") & (pl.col("repairs") == 0))
-clean_length, corrected_length, unrepaired_length, marked_length = (
-    peaks.estimate_mean_log_length(outcomes, fitted=True).transform(np.exp2).format_interval(1)
-    for outcomes in (result.cells(CLEAN), result.cells(CORRECTED), without_repairs, result.cells(MARKED))
+clean_length, corrected_length, unrepaired_length, marked_length = map(
+    format_best_length, (models[CLEAN.label], models[CORRECTED.label], without_repairs, models[MARKED.label])
 )
 display_markdown(
-    f"The geometric mean of $N^*$ is {clean_length} for clean data, {corrected_length} with slips, and {unrepaired_length} with slips "
+    f"The best length is {clean_length} for clean data, {corrected_length} with slips, and {unrepaired_length} with slips "
     f"when repaired chains count as wrong. With the retry token it is {marked_length}."
 )
 
@@ -207,21 +231,22 @@ if extended_conditions:
         setups[result.profile].base for setups in (correction.EXTENDED_SETUPS, correction.SETUPS)
     )
     clean_accuracy, corrected_accuracy = (
-        outcomes.estimate_statistic()[-1, 0].format_interval(2, 0, 1) for outcomes in extended_models.values()
+        format_quantity(outcomes.estimate_statistic()[-1, 0], "percent", 0)
+        for outcomes in extended_models.values()
     )
     display_figure(
-        plot_accuracy_by_model(extended_models),
+        plot_accuracy_by_model(extended_models, "step"),
         caption=f"The same axes and marks, after {extended_run.recipe.steps:,} updates in place of {base_run.recipe.steps:,}, on sums of up to "
         f"{extended_run.task.max_difficulty} additions. On the longest chains, accuracy is {corrected_accuracy} with slips and {clean_accuracy} "
         f"without. {result.describe_method(*extended_models)}",
-        alt="Accuracy against the number of steps after longer training on shorter sums, with and without slips.",
+        alt="Accuracy against the step size after longer training on shorter sums, with and without slips.",
     )
     for name, outcomes in extended_models.items():
         lowest_accuracies = outcomes.values.mean(axis=-1).min(axis=(1, 2))
         if failure_count := (lowest_accuracies < 0.5).sum():
             display_markdown(
                 f"A wide band marks a seed that differs. Of the {len(lowest_accuracies)} models labelled *{name}*, {failure_count} scored "
-                f"as little as {lowest_accuracies.min():.2f} in one cell. We keep every seed."
+                f"as little as {format_quantity(lowest_accuracies.min(), 'percent', 0)} in one cell. We keep every seed."
             )
 else:
     display_markdown("This profile trains for long already, and has no such runs.")
@@ -236,7 +261,8 @@ else:
 #
 # The paper makes two claims: that the best length gets shorter, and that accuracy does not suffer. For the second,
 # a drop in accuracy of up to 5 {term}`points <percentage point>` counts as none. Both tests compare the clean and the
-# slips models of the first figure.
+# slips models of the first figure. The test of length was fixed before these runs, and fits a curve to one step size for each length.
+# As we saw, that overstates the shortening. Its verdict is inconclusive by either measure, because the control shortens as much.
 
 # %% tags=["remove-input"]
 summaries.display_study_findings(result)
@@ -253,7 +279,7 @@ summaries.display_differences(correction.SETUPS, result.profile)
 # ## Takeaways
 #
 # - A shorter best length is no evidence of a better model. It can equally mean that long chains have broken.
-# - To test whether a model has a skill, create the situation that needs it. Here that means planting an error.
+# - To test whether a model has a skill, create the situation that needs it. Here that means injecting an error.
 # - Errors in the training data change more than one thing. They also make the position of each step unpredictable, and
 #   a control with repeats alone separates the two.
 # - Count false alarms beside detections.

@@ -32,7 +32,14 @@ import polars as pl
 
 from cotlen import results
 from cotlen.book import display_figure, display_markdown, display_table, summaries
-from cotlen.plots import assign_series_styles, create_figure, plot_against_difficulty, plot_reference_line
+from cotlen.plots import (
+    assign_series_styles,
+    create_figure,
+    plot_against_difficulty,
+    plot_reference_line,
+    set_percent_ticks,
+)
+from cotlen.stats import format_quantity
 from cotlen.studies import best_length
 
 # %% [markdown]
@@ -42,8 +49,8 @@ from cotlen.studies import best_length
 # the best length beat it?
 #
 # 1. **It chooses better.** The mixed model has never been told which step size is good. Suppose that its accuracies
-# at three sizes are 0.3, 0.9 and 0.3. Choosing at random, it scores 0.5. If we simply tell it the best size, it
-# scores 0.9, with no further training.
+# at three sizes are 30%, 90% and 30%. Choosing at random, it scores 50%. If we simply tell it the best size, it
+# scores 90%, with no further training.
 # 2. **It practises one thing.** A model trained on one size spends all its examples there, whichever size that is.
 # 3. **The best length teaches more.** This is the paper's explanation.
 #
@@ -127,21 +134,22 @@ for ax, (title, conditions) in zip(axes, panels.items(), strict=True):
     }
     plot_against_difficulty(ax, np.array(setup.difficulties), estimates, "Accuracy", 0, 1, styles)
     ax.set(title=title, ylim=(0, 1.05))
+    set_percent_ticks(ax)
     ax.legend(loc="upper center", bbox_to_anchor=(0.5, -0.2), frameon=False, fontsize="small")
     ax.label_outer()
 display_figure(
     fig,
     caption="Accuracy (up) against difficulty (across), with a curve for each model and its 95% interval. The left panel is the "
     "paper's comparison, and the right one has our controls. In layers x width, "
-    f"small is {setup.base.size} and large is {setup.large_size}. On the harder difficulties the small best-length model "
-    f"scores {overall[small_best].format_interval(2, 0, 1)} and the large mixed one {overall[large_mixed].format_interval(2, 0, 1)}. "
+    f"small is {setup.base.size} and large is {setup.large_size}. Averaged over the {len(setup.hard_difficulties)} hardest difficulties, the small best-length model "
+    f"scores {format_quantity(overall[small_best], 'percent', 0)} and the large mixed one {format_quantity(overall[large_mixed], 'percent', 0)}. "
     + result.describe_method(*overall),
     alt="Accuracy against difficulty for models trained on mixed, best and wrong lengths.",
 )
 display_table(
     {
         "Model": condition.label,
-        f"Accuracy at $T \\ge$ {setup.hard_difficulties[0]}": estimate.format_interval(2, 0, 1),
+        f"Accuracy at $T \\ge$ {setup.hard_difficulties[0]}": format_quantity(estimate, "percent", 0),
         "Examples": f"{result.average_run_metric(condition, 'examples'):,.0f}",
         "Tokens": f"{result.average_run_metric(condition, 'tokens') / 1e6:.2f} M",
         "CPU seconds": f"{result.average_run_metric(condition, 'cpu_seconds'):.0f}",
@@ -161,10 +169,10 @@ display_table(
 summaries.display_study_findings(result)
 random_accuracy = best_length.estimate_accuracy(result, best_length.RANDOM_STEP, overall=True)
 display_markdown(
-    f"The controls split the gain. Told a random step size, the small mixed model scores {random_accuracy.format_interval(2, 0, 1)}, and told its "
-    f"best one, {overall[small_forced].format_interval(2, 0, 1)}. Trained on that size alone, it scores {overall[small_best].format_interval(2, 0, 1)}. "
-    f"Trained on the longest chains alone it scores {overall[best_length.CONTROL].format_interval(2, 0, 1)}, and on the shortest alone "
-    f"{overall[best_length.SHORT_CONTROL].format_interval(2, 0, 1)}."
+    f"The controls split the gain. Told a random step size, the small mixed model scores {format_quantity(random_accuracy, 'percent', 0)}, and told its "
+    f"best one, {format_quantity(overall[small_forced], 'percent', 0)}. Trained on that size alone, it scores {format_quantity(overall[small_best], 'percent', 0)}. "
+    f"Trained on the longest chains alone it scores {format_quantity(overall[best_length.CONTROL], 'percent', 0)}, and on the shortest alone "
+    f"{format_quantity(overall[best_length.SHORT_CONTROL], 'percent', 0)}."
 )
 best_error, control_error, random_error = (
     1 - estimate.value for estimate in (overall[small_best], overall[best_length.CONTROL], random_accuracy)
@@ -177,10 +185,10 @@ if 0 < best_error < random_error:
 control_gain = overall[best_length.CONTROL] - overall[large_mixed]
 small_gain = overall[small_best] - overall[large_mixed]
 display_markdown(
-    f"**Read the small model's win with care.** It leads the large one by {small_gain.value:.3f}, and the small model trained on the longest "
-    f"chains alone leads it by {control_gain.format_interval(3)}. The verdict would be inconclusive if the second lead were half of the first, or "
+    f"**Read the small model's win with care.** It leads the large one by {format_quantity(small_gain, 'points')}, and the small model trained on the longest "
+    f"chains alone leads it by {format_quantity(control_gain, 'points')}. The verdict would be inconclusive if the second lead were half of the first, or "
     "had an interval above 0, so another set of seeds could change it. And the large model loses mainly by choosing its lengths badly: told its "
-    f"best step size, it scores {overall[large_forced].format_interval(2, 0, 1)}."
+    f"best step size, it scores {format_quantity(overall[large_forced], 'percent', 0)}."
 )
 if stall_count := result.count_stalled_runs(best_length.SHORT_CONTROL):
     display_markdown(
@@ -223,7 +231,10 @@ def compute_step_fractions(model):
 
 # %%
 assert np.isclose(compute_step_fractions(small_mixed)["proportion"].sum(), 1), "Return fractions, not counts."
-display_table(compute_step_fractions(small_mixed), 2)
+display_table(
+    {"Step size": step_size, "Share of chains": format_quantity(fraction, "percent", 0)}
+    for step_size, fraction in compute_step_fractions(small_mixed).select("step_size", "proportion").rows()
+)
 
 # %% [markdown]
 # :::{dropdown} Answer

@@ -34,6 +34,7 @@ import numpy as np
 from cotlen import peaks, results
 from cotlen.book import display_figure, display_markdown, display_table, summaries
 from cotlen.plots import create_figure, plot_accuracy_by_model, plot_predicted_accuracy
+from cotlen.stats import format_quantity
 from cotlen.studies import budget, positions
 from cotlen.training import build_block
 from cotlen.training.settings import Lessons
@@ -49,7 +50,9 @@ from cotlen.training.settings import Lessons
 #
 # The table under the figure gives each model's mean accuracy, the peak's {term}`margins <margin>` in accuracy over
 # the shortest chain and the longest, and the {term}`best length` $N^*$ on the hardest sums, fitted as in
-# {doc}`the scaling chapter <04_scaling>`. Its last two rows are larger models, for the next section.
+# {doc}`the scaling chapter <04_scaling>`. As there, the margins are scored on the half of the questions
+# that did not pick the peak, and averaged over difficulties. On a curve that is flat on its left side, the fit puts $N^*$ at the shortest
+# chain, although the ring lies further right. The last two rows are larger models, for the next section.
 
 # %% tags=["remove-input"]
 budget_result = results.load("budget", profile)
@@ -63,23 +66,24 @@ display_figure(
     plot_accuracy_by_model({f"{item.update_count:,} updates": models[item.label] for item in budgets}),
     caption="Accuracy (up) against the number of steps (across), with a panel for each difficulty T and a curve for each amount of "
     "training. Bands are 95% intervals, and rings mark the most accurate length. "
-    f"After the most training, the peak beats the shortest chain by {largest_budget_margins[0].format_interval(3)} and the longest by "
-    f"{largest_budget_margins[1].format_interval(3)}. {budget_result.describe_method(*models)}",
+    f"After the most training, the peak beats the shortest chain by {format_quantity(largest_budget_margins[0], 'points')} and the longest by "
+    f"{format_quantity(largest_budget_margins[1], 'points')}. {budget_result.describe_method(*models)}",
     alt="Accuracy against the number of steps at three training budgets, a panel for each difficulty.",
 )
 display_table(
     {
         "Model": name,
-        "Accuracy over the grid": outcomes.estimate_statistic(
-            lambda means: means.mean(axis=(-2, -1))
-        ).format_interval(2, 0, 1),
-        "Peak minus shortest": peaks.estimate_peak_margins(outcomes)[0].format_interval(),
-        "Peak minus longest": peaks.estimate_peak_margins(outcomes)[1].format_interval(),
-        f"$N^*$ at $T$ = {outcomes.difficulties[-1]}": peaks.estimate_fitted_length(outcomes)[
-            -1
-        ].format_interval(1),
+        "Accuracy over the grid": format_quantity(
+            outcomes.estimate_statistic(lambda means: means.mean(axis=(-2, -1))), "percent", 0
+        ),
+        "Peak minus shortest": format_quantity(margins[0], "points"),
+        "Peak minus longest": format_quantity(margins[1], "points"),
+        f"$N^*$ at $T$ = {outcomes.difficulties[-1]}": format_quantity(
+            peaks.estimate_fitted_length(outcomes)[-1], "steps", 1
+        ),
     }
     for name, outcomes in models.items()
+    for margins in [peaks.estimate_peak_margins(outcomes)]
 )
 
 # %% [markdown]
@@ -116,8 +120,8 @@ display_table(
     {
         "Model": condition.label,
         "Use": "Held out" if condition.is_held_out else "Fitted",
-        "Mean error in accuracy": f"{score['error'].mean():.3f}",
-        "Largest": cell_errors[condition].max(),
+        "Mean error in accuracy": format_quantity(score["error"].mean(), "points", 1),
+        "Largest": format_quantity(cell_errors[condition].max(), "points", 1),
         "Best step size, at each $T$": ", ".join(map(str, score["measured_step"])),
         "Predicted": ", ".join(map(str, score["predicted_step"])),
     }
@@ -136,18 +140,18 @@ for name, condition in zip(("budget", "size"), held_out, strict=True):
         for accuracy, row in zip(accuracies, score.iter_rows(named=True), strict=True)
     ]
     outcome_sentences.append(
-        f"For the held-out {name}, the mean error is {error:.3f}, which {'meets' if error <= budget.MAX_ACCURACY_ERROR else 'misses'} that aim, "
-        f"but single cells are off by up to {cell_errors[condition].max():.3f}, and {(cell_errors[condition] > budget.MAX_ACCURACY_ERROR).mean():.0%} of them miss it. "
+        f"For the held-out {name}, the mean error is {format_quantity(error, 'points', 1)}, which {'meets' if error <= budget.MAX_ACCURACY_ERROR else 'misses'} that aim, "
+        f"but single cells are off by up to {format_quantity(cell_errors[condition].max(), 'points', 1)}, and {(cell_errors[condition] > budget.MAX_ACCURACY_ERROR).mean():.0%} of them miss it. "
         f"The step size is close enough at {close_count} of {len(score)} difficulties. The predicted step size scores at most "
-        f"{max(accuracy_losses):.2f} below the best."
+        f"{format_quantity(max(accuracy_losses), 'points', 1)} below the best."
     )
 display_markdown(
-    f"We aimed to predict accuracy within {budget.MAX_ACCURACY_ERROR} on average, and the best step size within {budget.MAX_STEP_SIZE_ERROR}.\n\n"
+    f"We aimed to predict accuracy within {format_quantity(budget.MAX_ACCURACY_ERROR, 'points')} on average, and the best step size within {budget.MAX_STEP_SIZE_ERROR}.\n\n"
     + "\n\n".join(outcome_sentences)
 )
 
 # %% [markdown]
-# As in the scaling chapter, each length is represented by its smallest step size, so a miss by one length can be a
+# As in the scaling chapter, each length is represented by its smallest step size. So the table's best step size need not be the highest mark in the figure, and a miss by one length can be a
 # miss by several step sizes. The tops of the curves are flat, which makes the best step size much harder to predict
 # than the accuracy, and also less important.
 #
@@ -165,17 +169,16 @@ changes = {
     "The training budget": (counts * (1, 2), difficulty),
 }
 display_table(
-    (
-        {
-            "Doubling": name,
-            "$M$ (adding)": factors[0],
-            "$C$ (copying)": factors[2],
-            "$N^*$": law.predict_best_length(*change) / law.predict_best_length(counts, difficulty),
-        }
-        for name, change in changes.items()
-        for factors in [law.get_parameters(change[0]) / law.get_parameters(counts)]
-    ),
-    2,
+    {
+        "Doubling": name,
+        "$M$ (adding)": format_quantity(factors[0], "times", 2),
+        "$C$ (copying)": format_quantity(factors[2], "times", 2),
+        "$N^*$": format_quantity(
+            law.predict_best_length(*change) / law.predict_best_length(counts, difficulty), "times", 2
+        ),
+    }
+    for name, change in changes.items()
+    for factors in [law.get_parameters(change[0]) / law.get_parameters(counts)]
 )
 
 # %% [markdown]
@@ -237,8 +240,8 @@ display_figure(
     plot_accuracy_by_model(position_models),
     caption="Accuracy (up) against the number of steps (across), with a panel for each difficulty T and a curve for each way of "
     "numbering positions. Bands are 95% intervals, and rings mark the most accurate length. "
-    f"The model is {run.size}. The peak beats the longest chain by {fixed_margin.format_interval(3)} with fixed positions and by "
-    f"{shifted_margin.format_interval(3)} with random offsets. {position_result.describe_method(*position_models)}",
+    f"The model is {run.size}. Averaged over difficulties, the best middle length beats the longest chain by {format_quantity(fixed_margin, 'points')} with fixed positions and by "
+    f"{format_quantity(shifted_margin, 'points')} with random offsets. {position_result.describe_method(*position_models)}",
     alt="Accuracy against the number of steps with fixed positions and with random offsets.",
 )
 

@@ -32,7 +32,8 @@ import polars as pl
 
 from cotlen import results, store
 from cotlen.book import display_figure, display_markdown, display_table, format_chain, summaries
-from cotlen.plots import create_figure, get_ordered_styles, plot_accuracy_by_model
+from cotlen.plots import create_figure, get_ordered_styles, plot_accuracy_by_model, set_percent_ticks
+from cotlen.stats import format_quantity
 from cotlen.studies import SETUPS, long_chains
 from cotlen.tasks import get_held_out_questions
 from cotlen.training import build_corrupted_chains, measure_copy_attention
@@ -62,8 +63,8 @@ display_table(
     {
         "Step size": step_size,
         "Steps": mixed.lengths[0, index],
-        "Share of steps miscopied": copy_errors[index].format_interval(3, 0, 1),
-        "Share added wrongly": sum_errors[index].format_interval(3, 0, 1),
+        "Share of steps miscopied": format_quantity(copy_errors[index], "percent", 1),
+        "Share added wrongly": format_quantity(sum_errors[index], "percent", 1),
     }
     for index, step_size in enumerate(mixed.step_sizes)
 )
@@ -103,6 +104,7 @@ for (name, rows), style_kwargs in zip(groups.items(), get_ordered_styles(2), str
         offsets, [(rows["offset"] == offset).mean() or 0 for offset in offsets], label=name, **style_kwargs
     )
 ax.set(xlabel="Most attended token, counted from the source", ylabel="Share of copies", ylim=(0, 1))
+set_percent_ticks(ax)
 ax.legend(frameon=False)
 right, wrong = groups.values()
 display_figure(
@@ -151,18 +153,18 @@ margins = {arm: long_chains.estimate_margins(result, arm) for arm in arms}
 display_table(
     {
         "Training": arm.value.capitalize(),
-        "Accuracy of the longest chain": result.cells(arm)
-        .estimate_statistic()[0, 0]
-        .format_interval(2, 0, 1),
-        "Middle minus longest": margin[0].format_interval(2, -1, 1),
-        "Middle minus shortest": margin[1].format_interval(2, -1, 1),
+        "Accuracy of the longest chain": format_quantity(
+            result.cells(arm).estimate_statistic()[0, 0], "percent", 0
+        ),
+        "Middle minus longest": format_quantity(margin[0], "points"),
+        "Middle minus shortest": format_quantity(margin[1], "points"),
     }
     for arm, margin in margins.items()
 )
-shared, alone = (result.cells(arm).values[:, 0, 0].mean() for arm in arms[:2])
+shared, alone = (format_quantity(result.cells(arm).values[:, 0, 0].mean(), "percent", 0) for arm in arms[:2])
 shared_count, specialist_count = long_chains.count_longest_examples(result.profile)
 display_markdown(
-    f"On the longest chains the shared model scores {shared:.2f}, and a specialist with the same number of examples {alone:.2f}. "
+    f"On the longest chains the shared model scores {shared}, and a specialist with the same number of examples {alone}. "
     f"**That gap has two possible causes.** The specialist has one rule to learn, but it also saw {specialist_count:,} chains of step size 1, where "
     f"the shared model saw about {round(shared_count, -2):,}. To separate sharing from practice, a shared model would have to see as many.\n\n"
     "The third column is the *fall* from the peak to the longest chain. Whatever fall is left for the specialists cannot be "
@@ -206,8 +208,8 @@ effects = long_chains.estimate_error_effects(result)
 display_table(
     {
         "Step size": step_size,
-        "Flawless after a clean half": clean[index].format_interval(2, 0, 1),
-        "Change after a corrupted half": effects[index].format_interval(3, -1, 1),
+        "Flawless after a clean half": format_quantity(clean[index], "percent", 0),
+        "Change after a corrupted half": format_quantity(effects[index], "points", 1),
     }
     for index, step_size in enumerate(mixed.step_sizes)
 )
@@ -258,7 +260,7 @@ assert rates["step"].is_sorted(), "Sort the table by step."
 assert np.isclose(rates["rate"].mean(), 1 - copies["correct"].mean()), (
     "Count the wrong copies, not the right ones."
 )
-print(rates["rate"].round(2).to_list())
+print(*(format_quantity(rate, "percent", 0) for rate in rates["rate"]))
 
 # %% [markdown]
 # :::{dropdown} Answer

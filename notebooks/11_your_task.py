@@ -33,6 +33,7 @@ import numpy as np
 
 from cotlen import peaks
 from cotlen.book import display_figure, display_markdown, format_chain
+from cotlen.stats import format_quantity
 from cotlen.studies import evaluate_task
 from cotlen.tasks import Arithmetic, Task, build_reference_chains
 from cotlen.training.settings import Recipe
@@ -188,8 +189,8 @@ margins = peaks.estimate_peak_margins(report.outcomes)
 
 # %% tags=["remove-input"]
 display_markdown(
-    f"Averaged over difficulties, the accuracy of the best middle length minus that of the shortest chain is {margins[0].format_interval()}. "
-    f"Against the longest chain the gap is {margins[1].format_interval()}. The brackets hold 95% confidence intervals. "
+    f"Averaged over difficulties, the accuracy of the best middle length minus that of the shortest chain is {format_quantity(margins[0], 'points')}. "
+    f"Against the longest chain the gap is {format_quantity(margins[1], 'points')}. The brackets hold 95% confidence intervals. "
     f"The report's {{term}}`verdict`, which `print(report)` shows, rests on the smaller gap:\n\n> {report}"
 )
 

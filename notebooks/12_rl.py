@@ -42,6 +42,7 @@ from cotlen.plots import (
     set_log_ticks,
 )
 from cotlen.rl import compute_group_advantages
+from cotlen.stats import format_quantity
 from cotlen.studies import conditions, rl
 
 # %% [markdown]
@@ -63,7 +64,7 @@ from cotlen.studies import conditions, rl
 # %%
 rewards = torch.tensor([0.0, 1.0, 1.0, 0.0])
 display_table(
-    {"Steps": n, "Reward": float(r), "Advantage": float(a)}
+    {"Steps": n, "Reward": int(r), "Advantage": float(a)}
     for n, r, a in zip([2, 5, 6, 18], rewards, compute_group_advantages(rewards, 4), strict=True)
 )
 
@@ -107,6 +108,13 @@ def plot_arms(arms):
                 *outcomes.estimate_statistic()[0][outcomes.is_canonical_step[0]].clip_interval(),
                 **style_kwargs,
             )
+        bottom.axhline(
+            rl.estimate_accuracy(result, arm).value,
+            color="C3",
+            linestyle="-.",
+            linewidth=1,
+            label="After, at its own choice",
+        )
         plot_reference_line(bottom, 0.1, "Chance")
         set_log_ticks(bottom, distinct_lengths)
         bottom.set(xlabel="Forced length $N$ (steps)", ylabel="Accuracy $A(N)$")
@@ -125,14 +133,14 @@ def plot_arms(arms):
 
 method = (
     "Top panels: the share of chains of each length (up) as training goes on (across). Dashed lines are the theory's prediction. "
-    "Bottom panels: accuracy (up) when we force each length (across), before and after RL. "
+    "Bottom panels: accuracy (up) when we force each length (across), before and after RL. The dash-dotted line is the accuracy after RL when each seed chooses its own length. "
     f"Means of {len(result.get_seeds(rl.PPO))} seeds at T = {run.difficulty}, with 95% "
     f"intervals over seeds, and in the lower panels over questions too. {result.origin}"
 )
 display_figure(
     plot_arms([rl.PPO, rl.GRPO]),
-    caption=f"From a mixed start, the best length's share goes from {rl.estimate_best_length_fraction(result, rl.MIXED_START).format_interval(2, 0, 1)} to "
-    f"{rl.estimate_best_length_fraction(result, rl.PPO).format_interval(2, 0, 1)} under PPO and {rl.estimate_best_length_fraction(result, rl.GRPO).format_interval(2, 0, 1)} under GRPO. {method}",
+    caption=f"From a mixed start, the share of each seed's best length goes from {format_quantity(rl.estimate_best_length_fraction(result, rl.MIXED_START), 'percent', 0)} to "
+    f"{format_quantity(rl.estimate_best_length_fraction(result, rl.PPO), 'percent', 0)} under PPO and {format_quantity(rl.estimate_best_length_fraction(result, rl.GRPO), 'percent', 0)} under GRPO. {method}",
     alt="The share of each chain length through PPO and GRPO, above accuracy at each forced length before and after.",
 )
 
@@ -153,8 +161,8 @@ display_figure(
 log_length_changes = {arm: rl.compute_log_length_change(result, arm) for arm in rl.ARMS}
 display_figure(
     plot_arms([rl.PPO_FROM_LONG, rl.PPO_FROM_SHORT]),
-    caption=f"The typical (geometric mean) length is multiplied by {2 ** log_length_changes[rl.PPO_FROM_LONG].mean():.2f} from the long start, and by "
-    f"{2 ** log_length_changes[rl.PPO_FROM_SHORT].mean():.2f} from the short one. {method}",
+    caption=f"The typical (geometric mean) chain becomes {format_quantity(2 ** -log_length_changes[rl.PPO_FROM_LONG].mean(), 'times', 1)} shorter from the long start, and "
+    f"{format_quantity(2 ** log_length_changes[rl.PPO_FROM_SHORT].mean(), 'times', 2)} longer from the short one. {method}",
     alt="The share of each chain length through PPO from a long and a short start, above accuracy before and after.",
 )
 
@@ -168,12 +176,12 @@ display_figure(
 
 # %% tags=["remove-input"]
 uniform_fractions = [
-    rl.estimate_best_length_fraction(result, policy).format_interval(2, 0, 1)
+    format_quantity(rl.estimate_best_length_fraction(result, policy), "percent", 0)
     for policy in (rl.MIXED_START, rl.PPO_UNIFORM_RATE)
 ]
 display_figure(
     plot_arms([rl.PPO, rl.PPO_UNIFORM_RATE]),
-    caption=f"With one learning rate, the best length's share goes from {uniform_fractions[0]} to {uniform_fractions[1]}. {method}",
+    caption=f"With one learning rate, the share of each seed's best length goes from {uniform_fractions[0]} to {uniform_fractions[1]}. {method}",
     alt="The share of each chain length through PPO with and without a faster rate for the control tokens.",
 )
 
@@ -194,10 +202,10 @@ display_figure(
 #
 # *Choice* is what the new shares would have gained at the old accuracies. *Practice* is the rest.
 #
-# The first table gives each run's accuracy before and after RL, and these two parts of the gain. Its "After" can exceed
-# every point of the red curve above. Here each seed uses the step size that it chose and practised, while the curve
+# The first table gives each run's accuracy before and after RL, and these two parts of the gain. Its "After" is the
+# dash-dotted line of the figures, which can lie above the whole red curve. On that line each seed uses the step size that it chose and practised, while the curve
 # forces one step size on all seeds, including those that settled on another. The second table says
-# where the runs ended: the share of chains at the best length, and the number of seeds that *settle* on it, which
+# where the runs ended: the share of chains at each seed's *own* best length (which can exceed every curve of the top panels, since seeds differ in it), and the number of seeds that *settle* on it, which
 # means that over half of their chains have it. For the other seeds it gives the accuracy that they lose: that of the best
 # length minus that of the lengths that they choose, both measured before RL.
 
@@ -206,10 +214,10 @@ best_lengths = rl.find_best_lengths(result)
 display_table(
     {
         "Run": arm.label,
-        "Accuracy before": rl.estimate_accuracy(result, arm.initial_policy).format_interval(2, 0, 1),
-        "After": rl.estimate_accuracy(result, arm).format_interval(2, 0, 1),
+        "Accuracy before": format_quantity(rl.estimate_accuracy(result, arm.initial_policy), "percent", 0),
+        "After": format_quantity(rl.estimate_accuracy(result, arm), "percent", 0),
         **{
-            name: gain.format_interval()
+            name: format_quantity(gain, "points", 1)
             for name, gain in zip(["Choice", "Practice"], rl.decompose_gain(result, arm), strict=True)
         },
     }
@@ -218,11 +226,11 @@ display_table(
 display_table(
     {
         "Run": arm.label,
-        "Final share of the best length": rl.estimate_best_length_fraction(result, arm).format_interval(
-            2, 0, 1
+        "Final share of the best length": format_quantity(
+            rl.estimate_best_length_fraction(result, arm), "percent", 0
         ),
         "Seeds that settle on it": f"{is_best.sum()} of {len(is_best)}",
-        "Accuracy lost by the rest": f"{100 * losses.mean():.1f} points (at worst {100 * losses.max():.1f})"
+        "Accuracy lost by the rest": f"{format_quantity(losses.mean(), 'points', 1)}, at worst {format_quantity(losses.max(), 'points', 1)}"
         if len(losses)
         else "",
     }
@@ -241,7 +249,8 @@ display_markdown(
 # %% tags=["remove-input"]
 summaries.display_study_findings(result)
 display_markdown(
-    f"For comparison, the choices of the policy before RL lose {100 * rl.compute_accuracy_losses(result, rl.MIXED_START).mean():.1f} points on average. "
+    "The first card averages the loss over all seeds, so it is smaller than that of the seeds in the table's last column. "
+    f"For comparison, the choices of the policy before RL lose {format_quantity(rl.compute_accuracy_losses(result, rl.MIXED_START).mean(), 'points', 1)} on average. "
     f"Each run had {run.tuning.updates} updates of {run.tuning.response_count} chains, and took about "
     f"{result.average_run_metric(rl.PPO, 'cpu_seconds'):.0f} CPU seconds."
 )
@@ -263,7 +272,8 @@ display_markdown(
 #
 # - A reward for the final answer is enough to change the length, because the length changes the chance of that
 #   answer.
-# - RL does not only shorten. From a start that is too short, it lengthens.
+# - RL does not only shorten. From a start that is too short, it lengthens. Both results use a faster learning rate for
+#   the choice of length. With one rate, the shares of the lengths hardly move in our short runs.
 # - RL improves whatever it samples most, so an early leader can become the best length even if it was not before.
 #
 # ## Exercises

@@ -16,9 +16,6 @@
 # **In this chapter** you will learn how to measure the length of an LLM's {term}`response`, why watching lengths is weaker evidence than
 # setting them, and what each kind of evidence shows.
 #
-# **The answer.** Where we only observe lengths, we cannot tell; where we assign them at random, on small models and short sums, smaller steps help the two larger ones, filler shows no benefit, and
-# up to twelve terms no falling side appears.
-#
 # The page reads {term}`recorded tables <recorded table>` in about 10 seconds. Sampling the small models again takes about 45 minutes on two cores.
 
 # %% tags=["parameters", "remove-input"]
@@ -38,12 +35,9 @@ import polars as pl
 from cotlen import claims, count_steps, results
 from cotlen.analysis import summarize_model
 from cotlen.book import display_figure, display_markdown, display_table, summaries
-from cotlen.plots import (
-    format_estimate_summary,
-    format_optional_estimate,
-    plot_length_curves,
-    plot_paper_difficulty,
-)
+from cotlen.data import get_question_indices
+from cotlen.plots import plot_length_curves, plot_paper_difficulty
+from cotlen.stats import format_quantity, within_question
 from cotlen.studies import llms, public, response_claims
 
 SHAPE_NAMES = {
@@ -52,7 +46,7 @@ SHAPE_NAMES = {
     "falling": "falls",
     "uneven": "varies in no one direction",
     "none": "shows no clear change",
-    "unknown": "has too little data to judge",
+    "unknown": "cannot be judged within questions",
 }
 
 
@@ -65,7 +59,24 @@ def describe_shapes(model_summaries):
     )
 
 
+# %% tags=["remove-input"]
+published = results.load("public", profile, recompute)
+if models:
+    sampled = results.compute_study(
+        "llms", profile or "laptop", llms.build_custom_jobs(models, dataset, questions, samples)
+    )
+else:
+    sampled = results.load("llms", profile, recompute)
+scorecard_rows = summaries.collect_rows(
+    published, sampled, results.load("reasoning"), claims=claims.LLM_LENGTH_CLAIM_IDS
+)
+summaries.display_llm_answer(scorecard_rows)
+
 # %% [markdown]
+# Brackets hold 95% {term}`confidence intervals <confidence interval>`, and a {term}`point <percentage point>` is the unit of a difference between two percentages.
+# This chapter has the first and the last kind of evidence. {doc}`The chapter on reasoning models <17_reasoning_models>` has the budgets, and sets them beside the observed
+# lengths of the same responses. The chapters between them test {doc}`the paper's statistics <14_is_the_u_real>`, {doc}`its vote <15_voting>` and {doc}`training by reward <16_grpo>`.
+#
 # ## What the paper did
 #
 # The paper takes four sizes of the Qwen2.5 family, from 1.5 to 72 billion weights. It asks each model every question of a science exam 60
@@ -107,7 +118,6 @@ count_steps(response)
 #   so difficulty drops out.
 
 # %% tags=["remove-input"]
-published = results.load("public", profile, recompute)
 exam_summaries = response_claims.summarize_models(published, public.ONE_EXAM)
 display_figure(
     plot_length_curves(exam_summaries),
@@ -127,23 +137,25 @@ display_figure(
 #
 # The paper's Figure 2a and Table 3 give two numbers for each model: its best length, and how far that length's accuracy lies above that of the longest
 # responses. The table gives both, computed in the paper's way and in ours. Ours works within questions. It also picks the best length on half of the
-# questions and scores it on the other half, which is called *holding out*, so that a bin cannot win by luck and then be scored on the same luck. Brackets hold
-# 95% {term}`confidence intervals <confidence interval>`, and a gap of 0.10 is 10 {term}`percentage points <percentage point>`.
+# questions and scores it on the other half, which is called *holding out*, so that a bin cannot win by luck and then be scored on the same luck. A held-out
+# gap is negative when the length that won on one half loses to the longest on the other.
+#
+# Neither gap can be read off the figure. The paper's bins are five lines wide, and its last may hold a single response, so its gap is far larger than the fall of a grey curve.
+# Ours uses the figure's bins, but scores each on only half of the questions. The last bin takes in all the longest responses, so an interval for the best length can reach
+# beyond the figure's axis.
 
 # %% tags=["remove-input"]
 display_table(
-    (
-        {
-            "Model": model["model"],
-            "Accuracy": model["accuracy"],
-            "Best length, paper's way (start of bin)": f"{model['paper']['pooled']['best']['length']:.0f}",
-            "Best length, our way": format_estimate_summary(model["best_length"], 0),
-            "Best minus longest, paper's way": model["paper"]["pooled"]["gap"],
-            "Best minus longest, our way": format_estimate_summary(model["held_out_gap"]),
-        }
-        for model in exam_summaries
-    ),
-    2,
+    {
+        "Model": model["model"],
+        "Accuracy": format_quantity(model["accuracy"], "percent", 0),
+        "Best length, paper's way": f"{start:.0f} to {format_quantity(start + 4, 'lines', 0)}",
+        "Best length, our way": format_quantity(model["best_length"], "lines", 0),
+        "Best minus longest, paper's way": format_quantity(model["paper"]["pooled"]["gap"], "points", 0),
+        "Best minus longest, held out": format_quantity(model["held_out_gap"], "points", 0),
+    }
+    for model in exam_summaries
+    for start in [model["paper"]["pooled"]["best"]["length"]]
 )
 
 # %% [markdown]
@@ -161,7 +173,7 @@ display_figure(
     plot_length_curves([ten_exam_summary]),
     caption="Accuracy against response length for GPT-3.5 on ten exams, pooled (grey squares) and within questions (blue circles). "
     f"Within questions, accuracy {describe_shapes([ten_exam_summary])} as length grows: each further line changes it by "
-    f"{format_estimate_summary(ten_exam_summary['length_effect']['slope'], 4)}. {ten_exam_summary['samples']:,} responses, and the bands "
+    f"{format_quantity(ten_exam_summary['length_effect']['slope'], 'points')}. {ten_exam_summary['samples']:,} responses, and the bands "
     f"are 95% intervals over {ten_exam_summary['questions']} questions. {published.origin}",
     alt="Accuracy against response length for GPT-3.5 on ten exams, pooled and within questions.",
 )
@@ -207,12 +219,6 @@ display_figure(
 # example of each.
 
 # %% tags=["remove-input"]
-if models:
-    sampled = results.compute_study(
-        "llms", profile or "laptop", llms.build_custom_jobs(models, dataset, questions, samples)
-    )
-else:
-    sampled = results.load("llms", profile, recompute)
 for step_size in llms.STEP_SIZES:
     example = llms.build_example(llms.EXAMPLE_TERMS[0], step_size)
     print(f"{example.question}  ({example.steps} lines)\n{example.response}\n")
@@ -225,40 +231,58 @@ for step_size in llms.STEP_SIZES:
 #
 # Six terms allow only five steps, which may be too few for errors to add up. So the largest model also gets sums of twelve terms, at 11, 4, 2 or 1 additions a line.
 # In the captions, `sum-6` and `sum-12` name the two sets of questions.
+#
+# The experiment works only if the models obey, so the table under each figure first shows how often they did. It then gives the two ends of each grey curve, and their difference.
+
 
 # %% tags=["remove-input"]
+def estimate_pooled_gain(rows, curve):
+    """Estimate the accuracy in the last bin of `curve` minus that in its first, with an interval over questions."""
+    is_last = pl.col("requested_length") >= curve[-1]["bin"][0]
+    rows = rows.filter(is_last | (pl.col("requested_length") <= curve[0]["bin"][1]))
+    in_last_bin, correct = rows.select(is_last, "correct").to_numpy().T.astype(float)
+    return within_question.fit_slope(
+        np.zeros(len(rows), int), in_last_bin, correct, cluster=get_question_indices(rows)
+    )
+
+
 for profile_result in results.read_with_larger_profiles(sampled):
     for source in profile_result.samples["source"].unique(maintain_order=True):
         model_summaries = response_claims.summarize_models(profile_result, source)
-        curves = response_claims.measure_curves(profile_result, source)
+        responses = profile_result.samples.filter(source=source)
+        same_questions = profile_result.samples.filter(dataset=responses["dataset"][0])
         display_figure(
             plot_length_curves(model_summaries, requested=True),
             caption=f"Accuracy on the {source} questions against the number of lines requested, with a panel for each model. The pooled curve "
-            "(grey squares) and the one within questions (blue circles) estimate the same thing here, because the requests were random. "
+            "(grey squares) and the one within questions (blue circles) estimate the same thing here, because the requests were random. The blue one is left out where too few questions have both right and wrong responses. "
             f"As the request grows, accuracy {describe_shapes([model['requested'] for model in model_summaries])}. "
+            f"Always giving the most common right answer would score about {format_quantity(response_claims.compute_chance_accuracy(same_questions), 'percent', 0)}. "
             f"The models gave {', '.join(format(model['samples'], ',') for model in model_summaries)} responses to "
             f"{', '.join(str(model['questions']) for model in model_summaries)} questions, with seed {profile_result.runs[0]['seed']}, "
             f"and the bands are 95% intervals over questions. {profile_result.origin}",
             alt=f"Accuracy on {source} against the length that was requested, a panel for each model.",
         )
-        display_markdown(
-            "The experiment works only if the models obey, so the table first shows how often they did. For comparison, always giving "
-            f"the most common right answer would score about {curves[0].chance_accuracy:.0%}."
-        )
         display_table(
             {
                 "Model": model["model"],
-                "Responses of exactly the requested length": f"{model['requested']['obedience']['exact']:.0%}",
-                "Extra lines written for each extra line requested": format_estimate_summary(
-                    model["requested"]["obedience"]["slope"]
+                "Wrote exactly the lines requested": format_quantity(
+                    model["requested"]["obedience"]["exact"], "percent", 0
                 ),
-                "Best request (lines)": curve.tests["best_length"]["estimate"]
-                and f"{curve.tests['best_length']['estimate']:g}",
-                "Accuracy, best minus shortest": format_optional_estimate(curve.rise),
-                "Accuracy, best minus longest": format_optional_estimate(curve.fall),
+                "Accuracy, fewest lines": format_quantity(curve[0]["pooled"], "percent", 0),
+                "Accuracy, most lines": format_quantity(curve[-1]["pooled"], "percent", 0),
+                "Most minus fewest": format_quantity(
+                    estimate_pooled_gain(responses.filter(model=model["model"]), curve), "points", 0
+                ),
             }
-            for model, curve in zip(model_summaries, curves, strict=True)
+            for model in model_summaries
+            for curve in [model["requested"]["curve"]]
         )
+        if source == llms.FILLER_SOURCE:
+            counts = [point["samples"] for model in model_summaries for point in model["requested"]["curve"]]
+            display_markdown(
+                f"Each point of the filler's figure has only {min(counts)} to {max(counts)} responses. Compare the last columns of the two tables. "
+                "They can show that filler gives less than smaller steps do, but an interval that reaches above zero leaves room for some benefit."
+            )
 
 # %% [markdown]
 # An average can hide what goes wrong, so read some responses. The recorded table keeps the text of every one, in
@@ -284,9 +308,9 @@ if not models:
         {
             "Lines requested": int(length),
             "Responses": len(rows),
-            "Right answer": f"{rows['correct'].mean():.0%}",
-            "A wrong sum": f"{faults[0]:.0%}",
-            "Miscopied": f"{faults[1]:.0%}",
+            "Right answer": format_quantity(rows["correct"].mean(), "percent", 0),
+            "A wrong sum": format_quantity(faults[0], "percent", 0),
+            "Miscopied": format_quantity(faults[1], "percent", 0),
         }
         for (length,), rows in long_sums.group_by("requested_length", maintain_order=True)
         for pairs in [rows.select("question", "chain").rows()]
@@ -301,11 +325,11 @@ if not models:
 #
 # ## The verdicts
 #
-# Only assigned lengths can show an effect, so every {term}`verdict` on the published responses is inconclusive, whatever its interval. They neither show an
-# {term}`inverted U` nor rule one out. A result for several models is their mean.
+# Only assigned lengths can show an effect, so the published responses cannot decide a {term}`verdict`, whatever their intervals. They neither show an
+# {term}`inverted U` nor rule one out. A result for several models is their mean. Every "best length" in these cards is held out, so it can score below the longest.
 
 # %% tags=["remove-input"]
-summaries.display_study_findings(published, sampled, claims=claims.LLM_LENGTH_CLAIM_IDS)
+summaries.display_scorecard(scorecard_rows, linked=False)
 
 # %% [markdown]
 # The intervals for a difference between two best lengths are cautious. Each best length is known only to halfway to the neighbouring lengths, and we take the far ends of both
@@ -331,7 +355,7 @@ summaries.display_study_findings(published, sampled, claims=claims.LLM_LENGTH_CL
 # - For an LLM, a step is a line of its response.
 # - Pooling responses mixes the effect of length with that of difficulty. Comparing within questions removes difficulty, but still gives only an association.
 # - Assigning lengths at random turns the comparison into an experiment.
-# - Extra lines help when they divide the work. Lines of filler showed no such benefit.
+# - For our two larger models, extra lines help when they divide the work. Our samples of filler are too few to say whether length alone helps a little.
 # - Our experiment is on very small models and an easy task. It does not tell us what Qwen2.5 does.
 #
 # ## Exercises

@@ -32,8 +32,8 @@ from cotlen import read_samples, results
 from cotlen.analysis import summarize_model
 from cotlen.book import display_figure, display_markdown, display_table
 from cotlen.data import get_question_indices
-from cotlen.plots import format_estimate_summary, plot_estimates, plot_length_curves
-from cotlen.stats import calibration, is_significant, paper
+from cotlen.plots import plot_estimates, plot_length_curves
+from cotlen.stats import Estimate, calibration, format_quantity, is_significant, paper
 from cotlen.studies import public, response_claims
 
 # %% [markdown]
@@ -72,7 +72,7 @@ data_sets = np.arange(len(accuracy))
 
 for name, scores in (("the same responses", accuracy), ("fresh responses", fresh_accuracy)):
     gap = scores[data_sets, best_bin] - scores[:, -1]
-    print(f"Best minus longest, scored on {name}: {gap.mean():z.2f}")
+    print(f"Best minus longest, scored on {name}: {format_quantity(gap.mean(), 'points', 0)}")
 
 # %% [markdown]
 # One of ten bins is bound to be lucky, and the first gap measures only that luck. It can never be negative. Luck does not repeat, so the cure is to pick the bin on one half of the
@@ -99,8 +99,8 @@ display_figure(
     plot_length_curves(simulated_summaries),
     caption="Accuracy against length in simulated data, with no effect of length (left) and with a true peak at 9 lines (right). Grey squares pool all "
     "responses, as the paper does, and blue circles compare them within questions. On the left, pooled accuracy goes from "
-    f"{null_summary['curve'][0]['pooled']['estimate']:.2f} to {null_summary['curve'][-1]['pooled']['estimate']:.2f}, while the held-out gap "
-    f"within questions is {format_estimate_summary(null_summary['held_out_gap'])}. Simulated by us with seed {seed}, and the bands are 95% intervals over questions.",
+    f"{format_quantity(null_summary['curve'][0]['pooled']['estimate'], 'percent', 0)} to {format_quantity(null_summary['curve'][-1]['pooled']['estimate'], 'percent', 0)}, while the held-out gap "
+    f"within questions is {format_quantity(null_summary['held_out_gap'], 'points')}. Simulated by us with seed {seed}, and the bands are 95% intervals over questions.",
     alt="Accuracy against length in simulated data with no effect and with a true peak, pooled and within questions.",
 )
 
@@ -117,7 +117,7 @@ peak_rates = calibration.calibrate("round peak at 9", runs, seed)
 # %% tags=["remove-input"]
 def format_rate(fraction):
     low, high = binomtest(round(fraction * runs), runs).proportion_ci(method="wilson")
-    return f"{fraction:.0%} [{low:.0%}, {high:.0%}]"
+    return format_quantity(Estimate(fraction, low, high), "percent", 0)
 
 
 tests = {
@@ -131,7 +131,7 @@ display_table(
     for name, key in tests.items()
 )
 display_markdown(
-    f"The paper gives no test for its gap between the best and the longest length. With no effect, that gap is typically {100 * null_rates['paper_gap']:.0f} points.\n\n"
+    f"The paper gives no test for its gap between the best and the longest length. With no effect, that gap is typically {format_quantity(null_rates['paper_gap'], 'points', 0)}. That is more than a grey curve falls, because the paper's last bin holds only the very longest responses.\n\n"
     "A test that never reported anything would have no false positives either, so we must also check that ours can find a real effect. Our test for a rise and fall "
     f"finds the true peak in {format_rate(peak_rates['inverted_u'])} of {runs} data sets."
 )
@@ -161,9 +161,9 @@ paper_median, within_question_median = (
     for kind in next(iter(gaps.values()))
 )
 display_figure(
-    plot_estimates(gaps, "Accuracy in the best bin minus the longest"),
+    plot_estimates(gaps, "Accuracy in the best bin minus the longest (points)"),
     caption="How far the best length scores above the longest, with a row for each model. Grey squares are the paper's estimator, and blue circles are ours, with "
-    f"95% intervals over about 100 questions. The median gap is {paper_median:.2f} by the paper's estimator and {within_question_median:.2f} by ours. "
+    f"95% intervals over about 100 questions. The median gap is {format_quantity(paper_median, 'points', 0)} by the paper's estimator and {format_quantity(within_question_median, 'points', 0)} by ours. "
     "Every gap is an association with observed length. That includes SmolLM2's, which here uses the lines written and not the "
     f"lines requested. {published.origin} SmolLM2: {sampled.origin}",
     alt="For each model, the gap between the best and the longest length by the paper's estimator and by ours.",
@@ -181,7 +181,7 @@ display_markdown(
 )
 
 # %% [markdown]
-# The two gaps also differ in their last bin. The paper's may hold a single response, so that its accuracy is either 0 or 1, while ours holds at least 10.
+# The two gaps also differ in their last bin. The paper's may hold a single response, so that its accuracy is either 0% or 100%, while ours holds at least 10.
 #
 # Even our estimators, on {term}`observed lengths <observed length>`, give only an association. They do not say what would happen if we *made* the model write less.
 #
@@ -216,7 +216,7 @@ assert np.allclose(*(np.bincount(get_question_indices(t), t["length"]) for t in 
 )
 for name, table in (("Before", rows), ("After", shuffled_rows)):
     gap = paper.estimate_pooled_accuracy(table["length"].to_numpy(), table["correct"].to_numpy())["gap"]
-    print(f"{name} shuffling, the paper's gap is {gap:.2f}.")
+    print(f"{name} shuffling, the paper's gap is {format_quantity(gap, 'points', 0)}.")
 
 # %% [markdown]
 # :::{dropdown} Answer

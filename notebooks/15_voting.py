@@ -35,19 +35,13 @@ from cotlen.plots import (
     plot_vote_gains,
     plot_with_interval,
     set_log_ticks,
+    set_percent_ticks,
 )
+from cotlen.stats import format_quantity
 from cotlen.studies import public, reasoning, voting
 from cotlen.vote import VOTES, compare_votes
 
 PAPER_VOTES = ("length_filtered", "random_filtered")
-
-
-def format_points(gain, digits=1):
-    if not gain or not gain["interval"]:
-        return "no estimate"
-    value, low, high = (f"{100 * x:z.{digits}f}" for x in (gain["estimate"], *gain["interval"]))
-    return f"{value} [{low}, {high}]"
-
 
 # %% [markdown]
 # (paper-algorithm-1)=
@@ -114,7 +108,7 @@ llm_comparisons, llm_gains = compare_votes(published.samples.filter(source=publi
 display_figure(
     plot_vote_gains(llm_comparisons, PAPER_VOTES),
     caption="Each vote's gain over a majority vote against the number of responses that vote, with a panel for each model. A curve above the black line beats the majority. "
-    f"Over all nine models and all numbers of responses, Length-Filtered Vote gains {format_points(llm_gains['length_filtered'])} points, "
+    f"Over all nine models and all numbers of responses, Length-Filtered Vote gains {format_quantity(llm_gains['length_filtered'], 'points', 1)}, "
     f"on the held-out half of the questions. Bands are 95% intervals over about 100 questions. {published.origin}",
     alt="Each vote's gain over majority against the number of samples, a panel for each of nine models.",
 )
@@ -124,7 +118,7 @@ for profile_result in results.read_with_larger_profiles(sampled):
         display_figure(
             plot_vote_gains(voted, PAPER_VOTES),
             caption=f"The same gain against the number of responses, for the models that we sampled on the {profile_result.samples['source'][0]} questions with lengths "
-            f"requested at random. Length-Filtered Vote gains {format_points(gains.get('length_filtered'))} points. "
+            f"requested at random. Length-Filtered Vote gains {format_quantity(gains.get('length_filtered'), 'points', 1)}. Where a question's responses fall into at most three groups, the filter discards nothing, and the gain is exactly zero. "
             f"Bands are 95% intervals over {profile_result.samples['question'].n_unique()} questions. {profile_result.origin}",
             alt="Each vote's gain over majority against the number of samples, for the models that we sampled.",
         )
@@ -146,6 +140,7 @@ plot_with_interval(ax, outcomes.lengths[0][is_shown], *accuracy[is_shown].clip_i
 plot_reference_line(ax, 0.1, "Chance")
 set_log_ticks(ax, sorted(set(outcomes.lengths[0])))
 ax.set(xlabel="Chain length $N$ (steps)", ylabel="Accuracy", ylim=(0, 1))
+set_percent_ticks(ax)
 ax.legend(frameon=False)
 display_figure(
     fig,
@@ -157,7 +152,7 @@ if gpt2_comparisons["free"]["curves"]:
     display_figure(
         plot_vote_gains({"GPT-2": gpt2_comparisons["free"]}, PAPER_VOTES),
         caption="Each vote's gain over a majority vote against the number of chains that vote, when the GPT-2 picks its own lengths. "
-        f"Length-Filtered Vote gains {format_points(voting.estimate_filtered_gain(gpt2_result).to_dict())} points, with an interval over seeds and questions. The bands are "
+        f"Averaged over the numbers of chains, Length-Filtered Vote gains {format_quantity(voting.estimate_filtered_gain(gpt2_result), 'points', 1)}, with an interval over seeds and questions. The bands are "
         f"95% intervals over {gpt2_result.select_samples('free')['question'].n_unique()} questions, with {len(gpt2_result.get_seeds('free'))} seeds pooled. {gpt2_result.origin}",
         alt="Each vote's gain over majority against the number of samples, for the GPT-2.",
     )
@@ -179,8 +174,8 @@ if gpt2_comparisons["free"]["curves"]:
 # Online
 # : Also ours. It favours short responses and stops early, as the next section explains.
 #
-# The table gives each rule's gain over a majority vote, in points, with its 95% {term}`confidence interval`. The last column is for four sizes of Qwen3, a {term}`reasoning model` that writes very long responses, on
-# competition mathematics. Every gain is scored on the half of the questions that no rule learnt from, so the GPT-2's differs a little from the one above, which uses all of them.
+# The table gives each rule's gain over a majority vote, averaged over the numbers of responses, with its 95% {term}`confidence interval`. The last column is for four sizes of Qwen3, a {term}`reasoning model` that writes very long responses, on
+# competition mathematics. Every gain is scored on the half of the questions that no rule learnt from, so the GPT-2's differs from the one in the caption above, which uses all of them.
 
 # %% tags=["remove-input"]
 reasoning_result = results.load("reasoning", recompute=recompute)
@@ -191,9 +186,9 @@ qwen_gains = {
 display_table(
     {
         "Vote": VOTES[name].label,
-        "Nine LLMs": format_points(gain),
-        "Our GPT-2": format_points(gpt2_gains.get(name)),
-        "Qwen3": format_points(qwen_gains.get(name)),
+        "Nine LLMs": format_quantity(gain, "points", 1),
+        "Our GPT-2": format_quantity(gpt2_gains.get(name), "points", 1),
+        "Qwen3": format_quantity(qwen_gains.get(name), "points", 1),
     }
     for name, gain in llm_gains.items()
 )
@@ -222,8 +217,8 @@ scores = {
 display_table(
     {
         "Data": name,
-        "Points over a majority of 64": format_points(gain.to_dict(), 2),
-        "Tokens, as % of that majority's": format_points(fraction.to_dict()),
+        "Gain over a majority of 64": format_quantity(gain, "points", 2),
+        "Tokens, as a share of that majority's": format_quantity(fraction, "percent", 1),
         "Target": "met" if gain.value >= -0.005 and fraction.value <= 0.15 else "missed",
     }
     for name, (gain, fraction) in scores.items()

@@ -30,6 +30,7 @@ import polars as pl
 from cotlen import results
 from cotlen.book import display_figure, display_markdown, display_table, summaries
 from cotlen.plots import assign_series_styles, create_figure, plot_training_overview, plot_with_interval
+from cotlen.stats import format_quantity
 from cotlen.studies import grpo_logs, llm_rl
 
 # %% [markdown]
@@ -68,9 +69,9 @@ for profile_result in results.read_with_larger_profiles(result):
     display_figure(
         plot_training_overview(profile_result.samples),
         caption="The mean reward, which is the fraction of right answers (left), and the mean length of a response (right), against the number of updates. "
-        f"From the first fifth of training to the last, reward changes by {llm_rl.estimate_change(profile_result, 'reward').format_interval()} and length by "
-        f"{llm_rl.estimate_change(profile_result, 'tokens').format_interval(1)} tokens. Among responses that finished before the token limit, length changes by "
-        f"{llm_rl.estimate_change(profile_result, 'finished_tokens').format_interval(1)}. Means of {profile_result.describe_seeds(llm_rl.MODEL_NAME)}, "
+        f"From the first fifth of training to the last, the share of right answers changes by {format_quantity(llm_rl.estimate_change(profile_result, 'reward'), 'points')} and length by "
+        f"{format_quantity(llm_rl.estimate_change(profile_result, 'tokens'), 'tokens')}. Among responses that finished before the token limit, length changes by "
+        f"{format_quantity(llm_rl.estimate_change(profile_result, 'finished_tokens'), 'tokens')}. Means of {profile_result.describe_seeds(llm_rl.MODEL_NAME)}, "
         f"and the bands are 95% intervals over seeds. {profile_result.origin}",
         alt="Reward and response length against the update, for GRPO on a small instruction model.",
     )
@@ -78,30 +79,30 @@ display_markdown(
     f"A run has {run.tuning.updates} updates, each on {run.tuning.questions} questions with {run.tuning.group_size} responses each, and it trains the model's last "
     f"{run.layers} layers. A response is cut off at {run.max_tokens} tokens and graded as it stands, so the limit itself pushes towards short responses. "
     f"{result.samples['truncated'].mean():.1%} of responses reached it. "
-    "Our verdict uses only the responses that finished. The table shows each {term}`seed` at the start and at the end of training."
+    "Our verdict uses only the responses that finished. The table shows each {term}`seed` in the first and the last fifth of training."
 )
-metric_labels = {
-    "reward": "Reward",
-    "tokens": "Tokens",
-    "finished_tokens": "Tokens, if finished",
-    "steps": "Lines",
-    "truncated": "Fraction cut off",
+metrics = {
+    "reward": ("Right answers", "percent"),
+    "tokens": ("Length", "tokens"),
+    "finished_tokens": ("Length, if finished", "tokens"),
+    "truncated": ("Cut off", "percent"),
 }
+window = max(1, run.tuning.updates // 5)
 update_windows = {
-    "first 5": result.samples.filter(pl.col("update") < 5),
-    "last 5": result.samples.filter(pl.col("update") >= run.tuning.updates - 5),
+    f"first {window}": result.samples.filter(pl.col("update") < window),
+    f"last {window}": result.samples.filter(pl.col("update") >= run.tuning.updates - window),
 }
 display_table(
-    (
-        {
-            "Seed": seed,
-            "Updates": name,
-            **{label: rows.filter(seed=seed)[column].mean() for column, label in metric_labels.items()},
-        }
-        for seed in result.get_seeds(llm_rl.MODEL_NAME)
-        for name, rows in update_windows.items()
-    ),
-    2,
+    {
+        "Seed": seed,
+        "Updates": name,
+        **{
+            label: format_quantity(rows.filter(seed=seed)[column].mean(), unit, 0)
+            for column, (label, unit) in metrics.items()
+        },
+    }
+    for seed in result.get_seeds(llm_rl.MODEL_NAME)
+    for name, rows in update_windows.items()
 )
 
 # %% [markdown]
@@ -117,7 +118,16 @@ for name, style_kwargs in styles.items():
     rows = logs.select_samples(name)
     for ax, column in zip(axes, ["reward", "length"], strict=True):
         y, half_width = rows[column], 2 * rows[f"{column}_se"]
-        plot_with_interval(ax, rows["update"], y, y - half_width, y + half_width, label=name, **style_kwargs)
+        plot_with_interval(
+            ax,
+            rows["update"],
+            y,
+            y - half_width,
+            y + half_width,
+            bounds=(0, np.inf),
+            label=name,
+            **style_kwargs,
+        )
 axes[0].set(xlabel="Update", ylabel="Reward", ylim=(0, None))
 axes[1].set(xlabel="Update", ylabel="Response length (tokens)", ylim=(0, None))
 fig.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=4, frameon=False)

@@ -34,17 +34,18 @@ from cotlen.plots import (
     plot_reference_line,
     plot_with_interval,
     set_log_ticks,
+    set_percent_ticks,
 )
+from cotlen.stats import Estimate, format_quantity
 from cotlen.studies import reasoning, reasoning_probes
 from cotlen.studies import reasoning_policies as policies
 
 result = results.load("reasoning", recompute=recompute)
 
 
-def format_percentage(row, name, sign=""):
-    """Format the estimate `name` of `row` and its interval, in percent or in points."""
-    value, low, high = (f"{100 * row[name + suffix]:{sign}z.1f}" for suffix in ("", "_low", "_high"))
-    return f"{value} [{low}, {high}]"
+def format_column(row, name, unit):
+    """Format the estimate `name` of `row` and its interval."""
+    return format_quantity(Estimate(row[name], row[f"{name}_low"], row[f"{name}_high"]), unit, 1)
 
 
 # %% [markdown]
@@ -88,6 +89,7 @@ for ax in (left, right):
     set_log_ticks(ax, [1, 2, 4, 8, 16, 32])
 left.set(xlabel="Observed length (1,000 tokens)", ylabel="Accuracy", ylim=(0, 1), title="Length observed")
 right.set(xlabel="Budget (1,000 tokens)", title="Length assigned")
+set_percent_ticks(left)
 right.legend(frameon=False, loc="upper left")
 display_figure(
     fig,
@@ -103,7 +105,7 @@ display_figure(
 #
 # ## Choosing a budget
 #
-# A budget cannot make these models more accurate, but it can make them cheaper. `cotlen analyze` {doc}`recommends the smallest budget <../book/manual/budget>` that is shown to lose at most 1
+# A budget does not make these models more accurate, but it might make them cheaper. `cotlen analyze` {doc}`recommends the smallest budget <../book/manual/budget>` that is shown to lose at most 1
 # {term}`percentage point` of accuracy.
 #
 # The table applies that rule to Qwen3, and to a second source, [BoInf](https://github.com/jkomiyama/BoInf-code-publish), which has eleven models on AIME 24 and 25. That source has token counts but no forced answers. So there
@@ -115,7 +117,9 @@ display_table(
     {
         "Model": row["model"],
         "At the budget": {"forced": "forced answer", "hard_cap": "hard cap"}[row["kind"]],
-        "Accuracy with no cap": f"{row['value']:.2f} [{row['low']:.2f}, {row['high']:.2f}]",
+        "Accuracy with no cap": format_quantity(
+            Estimate(row["value"], row["low"], row["high"]), "percent", 0
+        ),
         "Mean tokens": f"{row['tokens']:,.0f}",
         "Recommended budget": row["recommended"],
     }
@@ -127,7 +131,12 @@ display_markdown(
 )
 
 # %% [markdown]
-# To get this table for your own model, sample it with `cotlen sample --budgets 512,2048,8192`, and pass the file to `cotlen analyze`.
+# To get this table for your own model, {doc}`sample it <../book/manual/sampling>` at several budgets, and analyse the file. At this size it needs a GPU.
+#
+# ```sh
+# cotlen sample --model Qwen/Qwen3-0.6B --dataset math500 --samples 2 --temperature 0.6 --budgets 512,2048,4096 --out sweep.jsonl
+# cotlen analyze sweep.jsonl
+# ```
 #
 # ## Do models talk themselves out of the answer?
 #
@@ -144,18 +153,18 @@ abandoned = result.samples.filter(kind="abandoned")
 display_table(
     {
         "Model": row["model"] or "Mean",
-        "The oracle's gain (points)": format_percentage(row, "oracle_gain"),
-        "Passed through the right answer (%)": format_percentage(row, "gold"),
-        "Passed through the control (%)": format_percentage(row, "control"),
+        "The oracle's gain": format_column(row, "oracle_gain", "points"),
+        "Passed through the right answer": format_column(row, "gold", "percent"),
+        "Passed through the control": format_column(row, "control", "percent"),
     }
     for row in abandoned.iter_rows(named=True)
 )
 mean = abandoned.row(by_predicate=pl.col("model").is_null(), named=True)
 display_markdown(
-    f"It happens, but not often: {mean['wrong_with_gold']:.0%} of the wrong responses passed through the right answer, and the oracle gains {100 * mean['oracle_gain']:.1f} points, "
-    f"or {100 * abandoned['oracle_gain'].max():.1f} for the model that gains most. A response is far more likely to have abandoned the control. "
+    f"It happens, but not often: {mean['wrong_with_gold']:.0%} of the wrong responses passed through the right answer, and the oracle gains {format_quantity(mean['oracle_gain'], 'points', 1)}, "
+    f"or {format_quantity(abandoned['oracle_gain'].max(), 'points', 1)} for the model that gains most. A response is far more likely to have abandoned the control. "
     "That comparison favours the control on hard questions, where the model hardly ever reaches the right answer. On the questions where more responses end on the right answer than on the control, "
-    f"the two figures are {mean['solved_gold']:.0%} and {mean['solved_control']:.0%}, a difference of {format_percentage(mean, 'solved_excess')} points. "
+    f"the two figures are {mean['solved_gold']:.0%} and {mean['solved_control']:.0%}, a difference of {format_column(mean, 'solved_excess', 'points')}. "
     "Intervals are 95%, over 90 questions, and answers are compared as strings."
 )
 
@@ -212,12 +221,13 @@ set_log_ticks(axes[0], [1, 3, 10, 30, 100])
 set_log_ticks(axes[1], [30, 100, 300, 1000])
 axes[0].set(xlabel="Tokens (% of a majority of 64)", ylabel="Accuracy")
 axes[1].set(xlabel="Latency (% of a majority of 64)")
+set_percent_ticks(axes[0])
 axes[1].legend(frameon=False, loc="lower right")
 display_figure(
     fig,
     caption="Accuracy against tokens (left) and against latency (right), as means over four sizes of Qwen3 on 90 questions. Along a line, the budget, the number of agreeing answers or the number of responses grows. "
     "Budgets and early exit trade accuracy for tokens along nearly the same curve. Votes that favour short responses come close to a majority of 64 on about a seventh of its tokens, "
-    f"and only the parallel ones are also faster. A forced answer is charged {reasoning_probes.PROBE_TOKENS} tokens, and votes are averaged over 400 random orders. Policies below 0.2 are not shown. "
+    f"and only the parallel ones are also faster. A forced answer is charged {reasoning_probes.PROBE_TOKENS} tokens, and votes are averaged over 400 random orders. Policies below 20% are not shown. "
     f"Both of our rules were tuned on these models, which flatters them. {result.origin}",
     alt="Two panels of accuracy against cost for seven kinds of policy. The parallel vote is near the top of both at a low cost, and the serial votes are far to the right in latency.",
 )
@@ -253,8 +263,8 @@ for label, policy in compared.items():
 display_table(
     {
         "Policy": label,
-        "Points over a majority of 64": format_percentage(mean, "gain", "+"),
-        "On its worst model": f"{100 * worst['gain']:+.1f}",
+        "Gain over a majority of 64": format_column(mean, "gain", "points"),
+        "On its worst model": format_quantity(worst["gain"], "points", 1),
         "Tokens": f"{mean['token_fraction']:.1%}",
         "Latency": f"{mean['latency_fraction']:.0%}",
     }
@@ -270,7 +280,7 @@ display_markdown(
         if missed
         else "**The parallel vote meets the target.**"
     )
-    + f" Its gain is {100 * mean['gain']:+.1f} points here, against {format_percentage(tuned, 'gain', '+')} where it was tuned. "
+    + f" Its gain is {format_quantity(mean['gain'], 'points', 1)} here, against {format_column(tuned, 'gain', 'points')} where it was tuned. "
     f"It is within a point of the majority for {(by_model['gain'] >= -0.01).sum()} of the {by_model.height} models, and loses most on {worst['model']}. "
     f"On single models its tokens reach {by_model['token_fraction'].max():.1%} and its latency {by_model['latency_fraction'].max():.0%}. "
     "Intervals are 95%, over 60 questions."

@@ -275,7 +275,7 @@ display_table(
             "First token": f"`{run.base.task.vocabulary[batch.responses[row, 0]]}`",
             "Reward": int(batch.rewards[row]),
             "Advantage": float(advantages[row]),
-            "Probability": f"{changes[row]:+.1%}",
+            "Change in probability": f"{changes[row]:+.1%}",
         }
         for row in range(group_index * config.group_size, (group_index + 1) * config.group_size)
     ),

@@ -34,7 +34,13 @@ from scipy.stats import binomtest
 
 from cotlen import vote
 from cotlen.book import checks, display_figure, display_source, display_table
-from cotlen.plots import create_figure, get_ordered_styles, plot_with_interval, set_log_ticks
+from cotlen.plots import (
+    create_figure,
+    get_ordered_styles,
+    plot_with_interval,
+    set_log_ticks,
+    set_percent_ticks,
+)
 
 # %% [markdown]
 # ## Why a majority helps
@@ -76,6 +82,7 @@ for (label, probabilities), style_kwargs in zip(questions.items(), get_ordered_s
     plot_with_interval(ax, sample_counts, win_counts / ballots, low, high, label=label, **style_kwargs)
 set_log_ticks(ax, sample_counts)
 ax.set(xlabel="Samples in the vote", ylabel="Accuracy of the vote", ylim=(0, 1.03))
+set_percent_ticks(ax)
 fig.legend(frameon=False, loc="outside lower center")
 display_figure(
     fig,

@@ -298,9 +298,9 @@ display_markdown(
 # Below, three arms that pay 0.9, 0.8 and 0.1 start level, and we count the runs that end up on a worse arm.
 
 # %%
-rng = np.random.default_rng(seed)
 rows = []
 for step in (0.1, 0.5, 2.0):
+    rng = np.random.default_rng(seed)
     final_policies = theory.run_reinforce(np.tile(rewards, (runs, 1)), step=step, updates=1000, rng=rng)[-1]
     suboptimal_count = (final_policies[:, 1:].max(axis=1) > 0.99).sum()
     rows.append(

@@ -36,7 +36,7 @@ from itertools import product
 import numpy as np
 
 from cotlen import theory
-from cotlen.book import display_markdown, display_table
+from cotlen.book import display_markdown, summaries
 from cotlen.theory import check_statements, printed, reference
 
 # %% [markdown]
@@ -57,33 +57,11 @@ from cotlen.theory import check_statements, printed, reference
 # ## The verdicts
 #
 # Each statement is tested numerically as it is printed. If that test fails and the repaired statement passes, the
-# {term}`verdict` is *corrected*. These are the theory's rows on {doc}`the scorecard <30_scorecard>`. Each name links
+# {term}`verdict` is *corrected*. These are the theory's rows on {doc}`the scorecard <30_scorecard>`. Each title links
 # to its full derivation.
 
 # %% tags=["remove-input"]
-chapters = {
-    "prop-4.1": "Proposition 4.1 <22_optimal_length>",
-    "thm-4.2": "Theorem 4.2 <22_optimal_length>",
-    "cor-4.3": "Corollary 4.3 <23_scaling_laws>",
-    "cor-4.4": "Corollary 4.4 <24_bandit>",
-    "thm-i.3": "Theorem I.3 <25_general_errors>",
-    "cor-i.4": "Corollary I.4 <25_general_errors>",
-    "cor-i.5": "Corollary I.5 <25_general_errors>",
-    "thm-i.6": "Theorem I.6 <26_random_errors>",
-    "lemma-j.1": "Lemma J.1 <23_scaling_laws>",
-    "lemma-j.2": "Lemma J.2 <26_random_errors>",
-}
-display_table(
-    {
-        "Statement": f"{{doc}}`{chapters[finding.id]}`",
-        "Verdict": finding.verdict,
-        "Fault, and the numerical test": (
-            f"{finding.fault.capitalize()}: {finding.reason.rstrip('.')}. " if finding.fault else ""
-        )
-        + f"*Test result:* {finding.estimate:.3g} ({finding.measure}).",
-    }
-    for finding in check_statements()
-)
+summaries.display_findings(check_statements(), linked=True)
 
 # %% [markdown]
 # ## Statements that need a correction

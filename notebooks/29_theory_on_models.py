@@ -29,11 +29,19 @@ reliable = 0.9  # the paper's epsilon: how often a step must be right to lie wit
 # %% tags=["remove-input"]
 import numpy as np
 import polars as pl
+from matplotlib.ticker import PercentFormatter
 
 from cotlen import results, theory
 from cotlen.book import display_figure, display_markdown, display_table, summaries
 from cotlen.claims import CLAIMS
-from cotlen.plots import create_figure, get_ordered_styles, plot_predicted_accuracy, plot_with_interval
+from cotlen.plots import (
+    create_figure,
+    get_ordered_styles,
+    plot_predicted_accuracy,
+    plot_with_interval,
+    set_percent_ticks,
+)
+from cotlen.stats import Estimate, format_quantity
 from cotlen.studies import scaling
 from cotlen.theory import laws, step_errors
 
@@ -86,24 +94,25 @@ for (name, rows), style_kwargs in zip(
         label=name,
         **style_kwargs,
     )
-left.set(xlabel="Step size $t$", ylabel=r"$\sigma$ (errors a token)", title=f"Sub-questions, {base_model}")
+left.set(xlabel="Step size $t$", ylabel=r"$\sigma$ (tokens miscopied)", title=f"Sub-questions, {base_model}")
 right.set(
-    xlabel="Step size $t$", ylabel="$E$ (errors a step)", title=f"Sub-answers, $T$ = {sigma.difficulties[-1]}"
+    xlabel="Step size $t$", ylabel="$E$ (sums wrong)", title=f"Sub-answers, $T$ = {sigma.difficulties[-1]}"
 )
 for ax in (left, right):
+    set_percent_ticks(ax)
     ax.legend(frameon=False, fontsize="small")
 display_figure(
     fig,
     caption="Error rates (up) against the step size (across), with 95% intervals. Left: miscopied tokens, with a curve for each "
     "difficulty. Right: wrong sub-answers, with a curve for each model size, written as layers x width. "
     f"The theory expects flat lines on the left, and straight lines through zero on the right. On the hardest "
-    f"questions sigma goes from {sigmas[-1, 0].format_interval(4, 0)} at the smallest step to {sigmas[-1, -1].format_interval(4, 0)} at the "
+    f"questions sigma goes from {format_quantity(sigmas[-1, 0], 'percent', 1)} at the smallest step to {format_quantity(sigmas[-1, -1], 'percent', 1)} at the "
     f"largest. {result.describe_method(*samples_by_model)}",
     alt="Left: sub-question error rate against step size for each difficulty. Right: sub-answer error rate for each model.",
 )
 
 # %% [markdown]
-# The table puts a number on each assumption. Its headers say what each ratio would be if the paper's formulas held.
+# The table puts a number on each assumption. Its $\sigma$ is a mean over the step sizes of the left panel. Its headers say what each ratio would be if the paper's formulas held.
 # The last column is the paper's *reasoning boundary* $M$: the largest step size at which sub-answers are still
 # right 90% of the time. It cannot exceed the largest size that we trained.
 
@@ -114,17 +123,21 @@ for name, rows in samples_by_model.items():
     by_difficulty = step_errors.estimate_sigma(rows).estimate_statistic(lambda rates: rates.mean(axis=-1))
     errors = step_errors.estimate_answer_error(rows).estimate_statistic().value[-1]
     sigma_ratio = by_difficulty.value[-1] / by_difficulty.value[0]
+    boundary = step_errors.estimate_boundary(rows, reliable).clip_interval(0, sigma.step_sizes[-1])
     table_rows.append(
         {
             "Model": name,
-            rf"$\sigma$ at $T$ = {sigma.difficulties[-1]}": by_difficulty[-1].format_interval(4, 0),
-            rf"$\sigma$, hardest over easiest (if linear, {sigma.difficulties[-1] / sigma.difficulties[0]:.1f})": sigma_ratio,
-            f"$E({2 * middle_step})/E({middle_step})$ (if linear, 2)": errors[2 * middle_step - 1]
-            / errors[middle_step - 1],
-            "$M$": step_errors.estimate_boundary(rows, reliable).format_interval(1, 0, sigma.step_sizes[-1]),
+            rf"$\sigma$ at $T$ = {sigma.difficulties[-1]}": format_quantity(by_difficulty[-1], "percent", 2),
+            rf"$\sigma$, hardest over easiest (if linear, {sigma.difficulties[-1] / sigma.difficulties[0]:.1f})": format_quantity(
+                sigma_ratio, "times", 1
+            ),
+            f"$E({2 * middle_step})/E({middle_step})$ (if linear, 2)": format_quantity(
+                errors[2 * middle_step - 1] / errors[middle_step - 1], "times", 1
+            ),
+            "$M$": format_quantity(Estimate(*boundary), "additions", 1),
         }
     )
-display_table(table_rows, 1)
+display_table(table_rows)
 
 # %% [markdown]
 # (paper-appendix-h-2)=
@@ -142,7 +155,7 @@ display_table(table_rows, 1)
 # %% tags=["remove-input"]
 def format_loss_ratio(rows, part):
     log_ratio = step_errors.estimate_log_loss_ratio(rows, part)
-    return "{:,.1f} [{:,.1f}, {:,.1f}]".format(*(10**x for x in log_ratio.clip_interval(0, np.inf)))
+    return format_quantity(Estimate(*(10**x for x in log_ratio.clip_interval(0, np.inf))), "times")
 
 
 display_table(
@@ -150,7 +163,7 @@ display_table(
         "Model": name,
         "Sub-question loss ratio": format_loss_ratio(rows, "subquestion"),
         "Sub-answer loss ratio": format_loss_ratio(rows, "subanswer"),
-        "Sub-question loss": rows["subquestion_loss"].mean(),
+        "Sub-question loss": format_quantity(rows["subquestion_loss"].mean(), "nats", 3),
     }
     for name in samples_by_model
     for rows in [result.select_samples(name, setup.hard_difficulties)]
@@ -183,19 +196,22 @@ right.axhline(laws.CHANCE_ACCURACY, linestyle="--", color="0.45")
 left.set(xlabel="Product over steps", ylabel="Share of exact chains")
 right.set(xlabel="Step size $t$", ylabel="Right answers among inexact chains", ylim=(0, None))
 left.legend(frameon=False, fontsize="small")
+for ax in (left, right):
+    set_percent_ticks(ax)
+left.xaxis.set_major_formatter(PercentFormatter(1))
 excess = checks[base_model]["exact"] - checks[base_model]["independent"]
 display_figure(
     fig,
     caption="Left: the measured share of exact chains (up) against the share that independent steps predict (across). Right: how "
     "often a chain with an error still ends on the right answer, by step size. "
     f"Each point on the left is one difficulty and step size, averaged over seeds. For the {base_model} model exact chains exceed the product "
-    f"by {excess.mean():.3f} on average and {excess.max():.3f} at most. The dashed line on the right is pure luck, 0.1. {result.origin}",
+    f"by {format_quantity(excess.mean(), 'points', 1)} on average and {format_quantity(excess.max(), 'points', 1)} at most. The dashed line on the right is pure luck, 10%. {result.origin}",
     alt="Left: exact chains against the product of step rates, around the diagonal. Right: lucky answers by step size.",
 )
 
 # %% [markdown]
 # A point above the diagonal means that errors cluster: some questions are hard at several steps, which leaves more
-# chains with no error at all. On the right, a value above 0.1 means that many errors are harmless. A sub-question
+# chains with no error at all. On the right, a value above 10% means that many errors are harmless. A sub-question
 # with two digits swapped has the same sum.
 #
 # ## Predicting curves
@@ -207,7 +223,8 @@ display_figure(
 # Each model gets its own parameters. The fit matches accuracy and $E$ together, and assumes that a chain with an
 # error is still right one time in ten. The paper's law has two parameters, $C$ and $M$. Its rivals have four: they
 # let $E$ grow as a power of $t$, and differ in how the risk of miscopying grows. We choose the rival that fits best
-# *before* looking at the held-out difficulties.
+# *before* looking at the held-out difficulties. In the table of best step sizes below, each length is represented by its smallest
+# step size, which need not be the highest mark in the figure.
 
 # %% tags=["remove-input"]
 fitting_difficulties, held_out_difficulties = setup.difficulties[::2], setup.difficulties[1::2]
@@ -220,7 +237,11 @@ selected_law = min(laws.CANDIDATES, key=lambda law: errors[law.name])
 
 # %% tags=["remove-input"]
 display_table(
-    {"Law": law.name, "Chance of no error": f"${law.formula}$", "Mean error when fitting": errors[law.name]}
+    {
+        "Law": law.name,
+        "Chance of no error": f"${law.formula}$",
+        "Mean error when fitting": format_quantity(errors[law.name], "points", 1),
+    }
     for law in (laws.LINEAR, *laws.CANDIDATES)
 )
 display_markdown(
@@ -256,8 +277,8 @@ display_figure(
     fig,
     caption="Accuracy (up) against the step size (across) at the held-out difficulties, with a panel for each model. Marks with 95% "
     "intervals are measurements, dotted lines the paper's law, and dashed lines the chosen law. "
-    f"The paper's law misses accuracy by {linear_scores['error'].mean():.3f} on average, and the "
-    f"chosen law by {selected_scores['error'].mean():.3f}. {result.describe_method(*samples_by_model)}",
+    f"The paper's law misses accuracy by {format_quantity(linear_scores['error'].mean(), 'points', 1)} on average, and the "
+    f"chosen law by {format_quantity(selected_scores['error'].mean(), 'points', 1)}. {result.describe_method(*samples_by_model)}",
     alt="Measured accuracy against step size at the held-out difficulties, with both laws' predictions, for each model.",
 )
 display_table(
@@ -266,9 +287,9 @@ display_table(
         "$T$": selected_row["difficulty"],
         "Best $t$ ($N^*$)": f"{selected_row['measured_step']} ({selected_row['measured_length']})",
         "Paper's law": f"{linear_row['predicted_step']} ({linear_row['predicted_length']})",
-        "Its error": linear_row["error"],
+        "Its error": format_quantity(linear_row["error"], "points", 1),
         "Chosen law": f"{selected_row['predicted_step']} ({selected_row['predicted_length']})",
-        "Its error ": selected_row["error"],
+        "Its error ": format_quantity(selected_row["error"], "points", 1),
     }
     for linear_row, selected_row in zip(linear_scores.to_dicts(), selected_scores.to_dicts(), strict=True)
 )
@@ -296,14 +317,14 @@ def count_within_one_step(score):
 
 
 display_markdown(
-    f"We aimed to predict accuracy within 0.05 on average, and the best step size within 1. The chosen law's error is "
-    f"{selected_scores['error'].mean():.3f}, and its best step size is within 1 in {count_within_one_step(selected_scores)} of {len(selected_scores)} cases. For the paper's "
-    f"law the figures are {linear_scores['error'].mean():.3f} and {count_within_one_step(linear_scores)} of {len(linear_scores)}."
+    f"We aimed to predict accuracy within 5 points on average, and the best step size within 1. The chosen law's error is "
+    f"{format_quantity(selected_scores['error'].mean(), 'points', 1)}, and its best step size is within 1 in {count_within_one_step(selected_scores)} of {len(selected_scores)} cases. For the paper's "
+    f"law the figures are {format_quantity(linear_scores['error'].mean(), 'points', 1)} and {count_within_one_step(linear_scores)} of {len(linear_scores)}."
 )
 mean_sigmas = sigmas.value.mean(axis=1)
 display_markdown(
-    f"Of the assumptions, on the {base_model} model: multiplying the steps' own rates misses the share of exact chains by "
-    f"{excess.abs().mean():.3f} on average (independence says 0). On the hardest questions $\\sigma$ is "
+    f"Of the assumptions, on the {base_model} model: multiplying the steps' own rates misses the share of exact chains, in either direction, by "
+    f"{format_quantity(excess.abs().mean(), 'points', 1)} on average (independence says 0). On the hardest questions $\\sigma$ is "
     f"{sigmas.value[-1, 0] / sigmas.value[-1, -1]:.1f} times as large at the smallest step as at the largest (the theory says 1), "
     f"and it grows {mean_sigmas[-1] / mean_sigmas[0]:.1f} times as $T$ grows {sigma.difficulties[-1] / sigma.difficulties[0]:.1f} times. "
     f"$E$ rises like $t$ to the power {fits[selected_law.name, base_model][1]:.1f} (the theory says 1)."
@@ -368,7 +389,7 @@ assert easier["difficulty"].max() < hardest["difficulty"].min(), (
 )
 error = laws.score_law(selected_law, selected_law.fit(easier), hardest)["error"].item()
 display_markdown(
-    f"The error is {error:.3f}. The law was chosen with this difficulty in view, so that figure flatters it."
+    f"The error is {format_quantity(error, 'points', 1)}. The law was chosen with this difficulty in view, so that figure flatters it."
 )
 
 # %% [markdown]

@@ -26,8 +26,6 @@
 profile = None  # None reads the recorded tables; a profile's name computes the controlled study
 
 # %% tags=["remove-input"]
-from collections import Counter
-
 from scipy.special import stdtrit
 
 from cotlen import claims, results
@@ -44,15 +42,9 @@ experiment_rows = [row for row in rows if row["profile"] or row["command"]]
 summaries.export_part_verdicts(rows)
 
 # %% tags=["remove-cell", "front-summary"]
-summaries.display_overview(rows, headlines_only=True)
+summaries.display_headlines(rows)
 
 # %% tags=["remove-cell", "front"]
-display_markdown(
-    "**The evidence.** Each {term}`verdict` is computed from our data, and brackets hold 95% {term}`confidence intervals <confidence interval>`. "
-    "A {term}`seed` is one training run with its own random start, and a “64-wide” model represents each token by 64 numbers. {term}`PPO` is a way to "
-    "train by reward. A peak at “the edge of the {term}`grid`” lies at the shortest or the longest length that we tried."
-)
-summaries.display_headlines(rows)
 display_markdown(
     f"We also derived {{doc}}`the theory </notebooks/28_errata>` again. {summaries.describe_theory(theorem_rows)}"
 )
@@ -61,8 +53,9 @@ display_markdown(
 # ## At a glance
 #
 # Each line is one experimental claim, put as a question to which the paper answers yes. Select it to see the
-# evidence. Some claims have several tests, and "in 1 of 2 tests" means that the other one was not run or could not have
-# shown the effect. If the remaining tests disagree, the line says inconclusive.
+# evidence. A claim has one verdict for each kind of model that we tested it on: our own {term}`GPT-2s <GPT-2>`, chat {term}`LLMs <LLM>`, and
+# {term}`reasoning models <reasoning model>`. A test that was not run, or could not have shown the effect, does not count towards
+# that verdict. If the remaining tests disagree, it is inconclusive.
 
 # %% tags=["remove-input"]
 summaries.display_overview(experiment_rows)
@@ -115,7 +108,7 @@ display_figure(
 # : The theorem fails as printed, and holds after a change, which its entry gives.
 #
 # not run
-# : The test needs models or hardware that we have not had. Its entry gives the command.
+# : The test needs models or hardware that we have not had. It is listed under its claim, with its command.
 #
 # A claim that two things are *alike* is judged in the same way, with limits on both sides: it is reproduced if the interval
 # lies within the limits that its chapter gives.
@@ -138,7 +131,9 @@ display_figure(
 # ## The experiments
 #
 # Each entry names the models that it rests on, and says nothing certain about others. "2-layer, 64-wide" is a
-# {term}`GPT-2` with two layers that represents each token by 64 numbers. Select a claim to read its chapter.
+# {term}`GPT-2` with two layers that represents each token by 64 numbers. Under each verdict stand the tests that it
+# rests on, and the others are folded away. A "best length" is picked on some questions and scored on others, so it can score below
+# another length. Select a claim to read its chapter.
 
 # %% tags=["remove-input"]
 summaries.display_scorecard(experiment_rows)
@@ -162,9 +157,8 @@ summaries.display_scorecard(theorem_rows)
 # ## Takeaways
 
 # %% tags=["remove-input"]
-counts = Counter(row["verdict"] for row in experiment_rows).most_common()
 display_markdown(
-    f"- Of {len(experiment_rows)} experimental tests, {', '.join(f'{count} are {verdict}' for verdict, count in counts)}.\n"
+    f"- {summaries.describe_experiments(experiment_rows)}\n"
     f"- {summaries.describe_theory(theorem_rows)}\n"
     "- *Not reproduced* is evidence against a claim, on the models named. *Inconclusive* is no evidence either way.\n"
     "- Our models are far smaller than the paper's, so no verdict here settles what a model of 72 billion weights does."

@@ -5,12 +5,27 @@ from collections import defaultdict
 from collections.abc import Sequence
 from html import escape
 
+from cotlen.book.evidence import (
+    LLM_CHAPTER,
+    LLM_CLAIM_ID,
+    combine_verdicts,
+    decide_kind_verdicts,
+    group_by_model_kind,
+    summarize_llms,
+)
 from cotlen.book.paper_map import find_label, list_parts
 from cotlen.claims import CLAIMS, Row, describe_reason, describe_scale, group_by_claim
 from cotlen.stats.wording import join_words
 
 # The symbol, the word and the border each distinguish the verdicts without color.
 _SYMBOLS = {"reproduced": "✓", "not reproduced": "✗", "inconclusive": "?", "corrected": "✎", "not run": "○"}
+# The front page's heading for each verdict, and its answer to a claim's question.
+_HEADLINE_TEXTS = {
+    "reproduced": ("What held", "Yes"),
+    "not reproduced": ("What did not hold", "No"),
+    "inconclusive": ("Still open", "We cannot tell"),
+    "not run": ("Not run", "We cannot tell"),
+}
 _STYLE = re.sub(
     r"\s+",
     " ",
@@ -23,9 +38,13 @@ _STYLE = re.sub(
 .scorecard .sides { display: grid; gap: 0.3rem 1.2rem; font-size: 0.92em; }
 @container (min-width: 520px) { .scorecard .sides { grid-template-columns: 1fr 2fr; } }
 .scorecard .side-name { font-size: 0.75rem; letter-spacing: 0.06em; text-transform: uppercase; font-weight: 600; }
-.scorecard .test + .test { padding-top: 0.35rem; border-top: 1px dotted #8888; }
+.scorecard summary { cursor: pointer; margin-bottom: 0.35rem; }
+.scorecard details { margin: 0 !important; }
+.scorecard .kind + .kind { padding-top: 0.35rem; border-top: 1px dotted #8888; }
 .scorecard .summary { display: grid; grid-template-columns: 1fr auto; gap: 0 0.6rem; align-items: baseline;
   padding-top: 0.35rem; border-top: 1px solid #8884; }
+.scorecard .summary > :last-child { text-align: right; }
+@container (max-width: 519px) { .scorecard .summary { grid-template-columns: 1fr; } }
 .verdict { display: inline-block; padding: 0 0.45em; border: 2px solid; border-radius: 4px; white-space: nowrap;
   font-size: 0.8rem; font-weight: 600; }
 .verdict.reproduced { color: white; background: #17692f; border-color: #17692f; border-radius: 1em; }
@@ -37,19 +56,6 @@ _STYLE = re.sub(
 )
 
 
-def combine_verdicts(rows: Sequence[Row]) -> tuple[str, list[Row]]:
-    """Return the verdict on one claim's `rows`, and the rows that decide it.
-
-    A row that was not run, or whose experiment could not have shown the effect, does not outvote the others.
-    """
-    run_rows = [row for row in rows if row["verdict"] != "not run"]
-    valid_rows = [row for row in run_rows if row["is_valid"]]
-    verdicts = {row["verdict"] for row in valid_rows}
-    if not run_rows:
-        return "not run", list(rows)
-    return verdicts.pop() if len(verdicts) == 1 else "inconclusive", valid_rows or run_rows
-
-
 def _render_verdict(verdict: str) -> str:
     symbol = f'<span aria-hidden="true">{_SYMBOLS[verdict]}</span>'
     return f'<span class="verdict {verdict.replace(" ", "-")}">{symbol} {verdict}</span>'
@@ -57,7 +63,7 @@ def _render_verdict(verdict: str) -> str:
 
 def _render_text(text: str) -> str:
     """Escape `text`, and prevent line breaks inside its intervals."""
-    return re.sub(r"(\[-?[\d.]+,) ", r"\1&nbsp;", escape(text))
+    return re.sub(r"(\[-?[\d.,]+,) ", r"\1&nbsp;", escape(text))
 
 
 def _render_link(text: str, chapter: str, anchor: str = "") -> str:
@@ -82,12 +88,32 @@ def _wrap_blocks(blocks: Sequence[str]) -> str:
     return f'{_STYLE}<div class="scorecard">{"".join(blocks)}</div>'
 
 
-def _render_test(row: Row, has_link: bool) -> str:
-    detail = _render_text(f"On: {describe_scale(row)}. {describe_reason(row)}")
-    if has_link:
+def _render_test(row: Row, chapter: str) -> str:
+    """Return the result of `row` and its setting, with a link to its chapter unless that is `chapter`."""
+    if row["command"]:
+        result = f"We have not run the paper's {row['scale']}."
+        detail = _render_text(describe_reason(row))
+    else:
+        result = row["ours"]
+        detail = _render_text(f"On: {describe_scale(row)}. {describe_reason(row)}")
+    if row["chapter"] != chapter:
         detail += " " + _render_chapter_link("This test has its own chapter.", row)
-    result = f"{_render_verdict(row['verdict'])} {_render_text(row['ours'])}"
-    return f'<div class="test"><p>{result}</p><p class="detail">{detail}</p></div>'
+    return f'<div class="test"><p>{_render_text(result)}</p><p class="detail">{detail}</p></div>'
+
+
+def _render_kind(kind: str, rows: Sequence[Row], chapter: str) -> str:
+    """Return the verdict on one claim's `rows` for one `kind` of model, its tests, and the other rows folded."""
+    verdict, deciding_rows = combine_verdicts(rows)
+    heading = _render_verdict(verdict) + (f" <b>on {kind}</b>" if kind else "")
+    if len({row["verdict"] for row in deciding_rows}) > 1:
+        heading += (
+            f", where the tests disagree: in order, {join_words([row['verdict'] for row in deciding_rows])}"
+        )
+    tests = "".join(_render_test(row, chapter) for row in deciding_rows)
+    if others := [_render_test(row, chapter) for row in rows if row not in deciding_rows]:
+        label = f"{len(others)} more {'test' if len(others) == 1 else 'tests'}, inconclusive or not run"
+        tests += f'<details><summary class="detail">{label}</summary>{"".join(others)}</details>'
+    return f'<div class="kind"><p>{heading}</p>{tests}</div>'
 
 
 def render_claims(rows: Sequence[Row], linked: bool) -> str:
@@ -98,8 +124,8 @@ def render_claims(rows: Sequence[Row], linked: bool) -> str:
         title = _render_chapter_link(first["statement"], first) if linked else escape(first["statement"])
         attributes = f' id="{_get_anchor(first)}"' if linked else ""
         observations = dict.fromkeys(row["observed"] for row in claim_rows if row["observed"])
-        tests = (_render_test(row, linked and row["chapter"] != first["chapter"]) for row in claim_rows)
-        ours = "".join([*(f"<p>{escape(text)}</p>" for text in observations), *tests])
+        kinds = (_render_kind(*item, first["chapter"]) for item in group_by_model_kind(claim_rows).items())
+        ours = "".join([*(f"<p>{_render_text(text)}</p>" for text in observations), *kinds])
         cards.append(
             f'<div class="claim"{attributes}><p><b>{title}</b> ({escape(first["source"])})</p><div class="sides">'
             f'<div><p class="side-name">The paper</p><p>{escape(first["paper"])}</p></div>'
@@ -108,72 +134,53 @@ def render_claims(rows: Sequence[Row], linked: bool) -> str:
     return _wrap_blocks(cards)
 
 
-def _describe_other_tests(rows: Sequence[Row], deciding_rows: Sequence[Row]) -> str:
-    """Return sentences on those of one claim's `rows` that did not count towards its verdict."""
-    others = [row for row in rows if row not in deciding_rows]
-    invalid_rows = [row for row in others if not row["command"]]
-    sentences = []
-    if len(invalid_rows) == 1:
-        row = invalid_rows[0]
-        sentences.append(f"One more test, on {describe_scale(row)}, is inconclusive: {row['reason']}.")
-    elif invalid_rows:
-        scales = join_words(list(dict.fromkeys(map(describe_scale, invalid_rows))))
-        sentences.append(f"{len(invalid_rows)} more tests are inconclusive, on {scales}.")
-    sentences += [f"We have not run the paper's {row['scale']}." for row in others if row["command"]]
-    return " ".join(sentences)
-
-
-def _render_test_count(verdict: str, deciding_rows: Sequence[Row], rows: Sequence[Row]) -> str:
-    """Return a note on how many of a claim's `rows` support its `verdict`, unless all do."""
-    if len(deciding_rows) == len(rows) or verdict == "inconclusive":
-        return ""
-    return f' <span class="detail">(in {len(deciding_rows)} of {len(rows)} tests)</span>'
-
-
 def render_overview(rows: Sequence[Row]) -> str:
-    """Return a line for each claim in `rows`, with its combined verdict and a link to its card."""
+    """Return a line for each claim in `rows`, with a link to its card and its verdict for each kind of model."""
     lines = []
     for claim_rows in group_by_claim(rows):
-        verdict, deciding_rows = combine_verdicts(claim_rows)
-        link = _render_card_link(claim_rows[0]) + _render_test_count(verdict, deciding_rows, claim_rows)
-        lines.append(f'<div class="summary"><p>{link}</p><p>{_render_verdict(verdict)}</p></div>')
+        verdicts = "<br>".join(
+            f'<span class="detail">{kind}</span> {_render_verdict(verdict)}'
+            for kind, verdict in decide_kind_verdicts(claim_rows).items()
+        )
+        lines.append(f'<div class="summary"><p>{_render_card_link(claim_rows[0])}</p><p>{verdicts}</p></div>')
     return _wrap_blocks(lines)
 
 
+def _group_kinds_by_verdict(rows: Sequence[Row]) -> dict[str, str]:
+    """Return each verdict on one claim's `rows`, with its kinds of model as in " on chat LLMs and our GPT-2s"."""
+    kinds = defaultdict(list)
+    for kind, verdict in decide_kind_verdicts(rows).items():
+        kinds[verdict].append(kind)
+    return {verdict: f" on {join_words(names)}" if any(names) else "" for verdict, names in kinds.items()}
+
+
 def render_part_verdicts(rows: Sequence[Row]) -> dict[str, str]:
-    """Return, for each part of the paper, a line for each of its claims in `rows`, with its verdict and card."""
+    """Return, for each part of the paper, a line for each of its claims in `rows`, with its card and verdicts."""
     lines: dict[str, str] = defaultdict(str)
     for claim_rows in group_by_claim(rows):
-        verdict, _ = combine_verdicts(claim_rows)
+        verdicts = ", ".join(
+            f"<b>{_SYMBOLS[verdict]}&nbsp;{verdict}</b>{kinds}"
+            for verdict, kinds in _group_kinds_by_verdict(claim_rows).items()
+        )
         for part in list_parts(claim_rows[0]["source"]):
-            lines[part] += f"<br><b>{_SYMBOLS[verdict]} {verdict}:</b> {_render_card_link(claim_rows[0])}"
+            lines[part] += f"<br>{verdicts}: {_render_card_link(claim_rows[0])}"
     return dict(lines)
 
 
-def select_headlines(rows: Sequence[Row]) -> list[Row]:
-    """Return those of `rows` whose claims the front page shows."""
-    headline_ids = {claim.id for claim in CLAIMS if claim.is_headline}
-    return [row for row in rows if row["id"] in headline_ids]
-
-
 def render_headlines(rows: Sequence[Row]) -> str:
-    """Return the front page's findings: each headline claim in `rows`, with its verdict, result and caveats."""
-    cards = []
-    for claim_rows in group_by_claim(select_headlines(rows)):
-        verdict, deciding_rows = combine_verdicts(claim_rows)
-        row = next((row for row in deciding_rows if row["verdict"] == verdict), deciding_rows[0])
-        caveats = [f"Measured on {describe_scale(row)}."]
-        if len(deciding_rows) > 1:
-            verdicts = [other["verdict"] for other in deciding_rows]
-            counts = [f"{verdicts.count(name)} {name}" for name in dict.fromkeys(verdicts)]
-            caveats.append(
-                f"This is one of {len(deciding_rows)} tests, with the verdicts: {', '.join(counts)}."
+    """Return the front page's findings: the headline claims in `rows` by verdict, then the answer on LLMs."""
+    headline_ids = {claim.id for claim in CLAIMS if claim.is_headline} - {LLM_CLAIM_ID}
+    answers = defaultdict(list)
+    for claim_rows in group_by_claim([row for row in rows if row["id"] in headline_ids]):
+        for verdict, kinds in _group_kinds_by_verdict(claim_rows).items():
+            answers[verdict, kinds].append(
+                f"{_render_card_link(claim_rows[0])} {_HEADLINE_TEXTS[verdict][1]}."
             )
-        caveats += [describe_reason(row), _describe_other_tests(claim_rows, deciding_rows)]
-        question = _render_chapter_link(row["short"], row)
-        cards.append(
-            f'<div class="claim"><p><b>{question}</b></p>'
-            f"<p>{_render_verdict(verdict)} {_render_text(row['observed'] or row['ours'])}</p>"
-            f'<p class="detail">{_render_text(" ".join(filter(None, caveats)))}</p></div>'
-        )
-    return _wrap_blocks(cards)
+    paragraphs = [
+        f"<b>{heading}{kinds}</b><br>{'<br>'.join(texts)}"
+        for heading_verdict, (heading, _) in _HEADLINE_TEXTS.items()
+        for (verdict, kinds), texts in answers.items()
+        if verdict == heading_verdict
+    ]
+    paragraphs.append(f"<b>{_render_link('Real LLMs', LLM_CHAPTER)}</b><br>{escape(summarize_llms(rows))}")
+    return f'<div class="headlines">{"".join(f"<p>{paragraph}</p>" for paragraph in paragraphs)}</div>'

@@ -5,15 +5,17 @@ from collections.abc import Mapping, Sequence
 
 from IPython.display import HTML, display
 
-from cotlen.book.display import display_table
-from cotlen.book.scorecard import (
-    render_claims,
-    render_headlines,
-    render_overview,
-    render_part_verdicts,
-    select_headlines,
+from cotlen.book.display import display_markdown, display_table
+from cotlen.book.evidence import decide_kind_verdicts, list_llm_evidence, summarize_llms
+from cotlen.book.scorecard import render_claims, render_headlines, render_overview, render_part_verdicts
+from cotlen.claims import (
+    Row,
+    build_scorecard_rows,
+    build_study_rows,
+    group_by_claim,
+    list_unrun_findings,
+    sort_rows,
 )
-from cotlen.claims import Row, build_scorecard_rows, build_study_rows, list_unrun_findings, sort_rows
 from cotlen.results import read_with_larger_profiles
 from cotlen.stats.verdicts import Finding
 from cotlen.stats.wording import join_words
@@ -22,19 +24,29 @@ from cotlen.studies.profiles import Profile
 from cotlen.studies.setups import Setup
 
 
-def display_findings(findings: list[Finding]) -> None:
-    """Display `findings` as scorecard rows, without links to chapters."""
-    display_scorecard(build_scorecard_rows(findings), linked=False)
+def display_findings(findings: list[Finding], linked: bool = False) -> None:
+    """Display `findings` as cards. With `linked`, each links to its claim's chapter."""
+    display_scorecard(build_scorecard_rows(findings), linked)
 
 
-def display_study_findings(*results: StudyResult, claims: Sequence[str] = ()) -> None:
-    """Display the verdicts of `results` and of their larger recorded profiles. `claims` filters them by id."""
+def collect_rows(*results: StudyResult, claims: Sequence[str] = ()) -> list[Row]:
+    """Return the scorecard rows of `results` and of their larger recorded profiles. `claims` filters them by id."""
     rows = []
     for result in results:
         for profile_result in read_with_larger_profiles(result):
             rows += build_study_rows(profile_result)
     rows += build_scorecard_rows(list_unrun_findings(*{row["id"] for row in rows}))
-    display_scorecard([row for row in sort_rows(rows) if not claims or row["id"] in claims], linked=False)
+    return [row for row in sort_rows(rows) if not claims or row["id"] in claims]
+
+
+def display_study_findings(*results: StudyResult, claims: Sequence[str] = ()) -> None:
+    """Display the cards of `collect_rows`, without links to chapters."""
+    display_scorecard(collect_rows(*results, claims=claims), linked=False)
+
+
+def display_llm_answer(rows: Sequence[Row]) -> None:
+    """Display what the scorecard `rows` say of length in real LLMs, and the evidence of each design."""
+    display_markdown(f"**The answer, for real LLMs.** {summarize_llms(rows)}\n\n{list_llm_evidence(rows)}")
 
 
 def display_scorecard(rows: Sequence[Row], linked: bool = True) -> None:
@@ -42,9 +54,9 @@ def display_scorecard(rows: Sequence[Row], linked: bool = True) -> None:
     display(HTML(render_claims(rows, linked)))
 
 
-def display_overview(rows: Sequence[Row], headlines_only: bool = False) -> None:
-    """Display one line for each claim in the scorecard `rows`, with its combined verdict."""
-    display(HTML(render_overview(select_headlines(rows) if headlines_only else rows)))
+def display_overview(rows: Sequence[Row]) -> None:
+    """Display one line for each claim in the scorecard `rows`, with its verdict for each kind of model."""
+    display(HTML(render_overview(rows)))
 
 
 def export_part_verdicts(rows: Sequence[Row]) -> None:
@@ -53,8 +65,21 @@ def export_part_verdicts(rows: Sequence[Row]) -> None:
 
 
 def display_headlines(rows: Sequence[Row]) -> None:
-    """Display the headline claims among the scorecard `rows`, each with its result and caveats."""
+    """Display what held, what did not, and what real LLMs do, according to the scorecard `rows`."""
     display(HTML(render_headlines(rows)))
+
+
+def describe_experiments(rows: Sequence[Row]) -> str:
+    """Return a sentence that counts the verdicts on the experimental claims in `rows`."""
+    claims = group_by_claim(rows)
+    counts = Counter(
+        verdict for claim_rows in claims for verdict in decide_kind_verdicts(claim_rows).values()
+    )
+    parts = [f"{count} {verdict}" for verdict, count in counts.most_common()]
+    return (
+        f"The {len(claims)} experimental claims have {counts.total()} verdicts, one for each kind of model "
+        f"that we tested them on: {join_words(parts)}."
+    )
 
 
 def describe_theory(rows: Sequence[Row]) -> str:

@@ -12,8 +12,6 @@ if TYPE_CHECKING:
         plot_predicted_accuracy,
     )
     from cotlen.plots.responses import (
-        format_estimate_summary,
-        format_optional_estimate,
         plot_estimates,
         plot_length_curves,
         plot_paper_difficulty,
@@ -27,13 +25,12 @@ if TYPE_CHECKING:
         plot_reference_line,
         plot_with_interval,
         set_log_ticks,
+        set_percent_ticks,
     )
 
 __all__ = [
     "assign_series_styles",
     "create_figure",
-    "format_estimate_summary",
-    "format_optional_estimate",
     "get_ordered_styles",
     "plot_accuracy_by_difficulty",
     "plot_accuracy_by_model",
@@ -48,6 +45,7 @@ __all__ = [
     "plot_vote_gains",
     "plot_with_interval",
     "set_log_ticks",
+    "set_percent_ticks",
 ]
 
 # `cotlen analyze --json` imports `plots.labels` and must not load matplotlib.
@@ -56,8 +54,6 @@ __getattr__, __dir__ = create_lazy_exports(
     {
         "assign_series_styles": "style",
         "create_figure": "style",
-        "format_estimate_summary": "responses",
-        "format_optional_estimate": "responses",
         "get_ordered_styles": "style",
         "plot_accuracy_by_difficulty": "grids",
         "plot_accuracy_by_model": "grids",
@@ -72,5 +68,6 @@ __getattr__, __dir__ = create_lazy_exports(
         "plot_vote_gains": "responses",
         "plot_with_interval": "style",
         "set_log_ticks": "style",
+        "set_percent_ticks": "style",
     },
 )

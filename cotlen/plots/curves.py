@@ -59,7 +59,8 @@ def draw_paper_difficulty(ax: Axes, result: PaperDifficulty) -> None:
     ax.scatter(points["difficulty"], points["best_length"], area, color="0.35", alpha=0.6, label="Question")
     x = np.array(band["difficulty"])
     line = result["intercept"] + result["slope"] * x
-    plot_with_interval(ax, x, line, band["low"], band["high"], marker="", color="C3", label="Line and t band")
+    line_style: dict[str, Any] = {"marker": "", "color": "C3", "label": "Line and t band"}
+    plot_with_interval(ax, x, line, band["low"], band["high"], bounds=(0, np.inf), **line_style)
 
 
 def get_vote_style(name: str) -> dict[str, Any]:
@@ -76,7 +77,8 @@ def draw_vote_gains(ax: Axes, curves: Mapping[str, Sequence[VotePoint]]) -> None
     """Draw each vote's paired gain over majority, in percentage points, against the sample count."""
     sample_counts = [point["samples"] for point in curves["majority"]]
     for name, curve in curves.items():
-        _draw_estimates(ax, sample_counts, [point["gain"] for point in curve], 100, **get_vote_style(name))
+        gains = [point["gain"] for point in curve]
+        _draw_estimates(ax, sample_counts, gains, 100, bounds=(-100, 100), **get_vote_style(name))
     set_log_ticks(ax, sample_counts)
 
 

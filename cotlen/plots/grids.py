@@ -15,6 +15,7 @@ from cotlen.plots.style import (
     plot_reference_line,
     plot_with_interval,
     set_log_ticks,
+    set_percent_ticks,
 )
 from cotlen.stats.estimates import Estimate, Floats, GridOutcomes
 
@@ -27,7 +28,7 @@ def plot_accuracy_by_difficulty(
 ) -> Figure:
     """Plot one model's `outcomes` `against` chain length or step size, with a curve for each difficulty.
 
-    Each curve's best length is circled. `chance` is the height of a reference line, or None for no line.
+    Each curve's highest point is circled. `chance` is the height of a reference line, or None for no line.
     """
     fig, ax = create_figure()
     estimate = outcomes.estimate_statistic()
@@ -108,8 +109,9 @@ def plot_against_difficulty(
     `styles` is from `assign_series_styles` on the models of all panels, so that each model keeps its style.
     """
     for name, estimate in estimates.items():
+        value, low, high = estimate.clip_interval(minimum, maximum)
         plot_with_interval(
-            ax, difficulties, *estimate.clip_interval(minimum, maximum), label=name, **styles[name]
+            ax, difficulties, value, low, high, bounds=(minimum, np.inf), label=name, **styles[name]
         )
     ax.set(xlabel="Difficulty $T$ (operators)", ylabel=label, xticks=difficulties)
     ax.legend(frameon=False, fontsize="small")
@@ -123,7 +125,7 @@ def _draw_accuracy_curve(
     )
     x = outcomes.lengths[index] if against == "length" else outcomes.step_sizes
     plot_with_interval(ax, x[is_shown], *estimate[index][is_shown].clip_interval(), **style_kwargs)
-    best_index = outcomes.find_best_step_indices(estimate.value)[index]
+    best_index = np.where(is_shown, estimate.value[index], -np.inf).argmax()
     peak = x[best_index], estimate.value[index, best_index]
     ax.scatter(*peak, s=110, facecolors="none", edgecolors="black", linewidths=0.8, zorder=3)
 
@@ -137,3 +139,4 @@ def _configure_axes(ax: Axes, outcomes: GridOutcomes, against: XAxis, chance: fl
     else:
         ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     ax.set(xlabel=_X_LABELS[against], ylabel="Accuracy", ylim=(0, 1.05))
+    set_percent_ticks(ax)

@@ -10,8 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from cotlen.plots import curves
-from cotlen.plots.style import create_figure
-from cotlen.stats.estimates import Estimate
+from cotlen.plots.style import create_figure, set_percent_ticks
 from cotlen.stats.schema import CurvePoint, ModelSummary
 from cotlen.vote.registry import VOTES
 from cotlen.vote.schema import VoteComparison
@@ -36,9 +35,15 @@ def _plot_panels[Data](
         is_bottom = index + column_count >= len(panels)
         is_left = index % column_count == 0
         ax.set(xlabel=x_label if is_bottom else "", ylabel=y_label if is_left else "")
-    handles, labels = fig.axes[0].get_legend_handles_labels()
+    handles = {handle.get_label(): handle for ax in fig.axes for handle in ax.get_legend_handles_labels()[0]}
     if handles:
-        fig.legend(handles, labels, loc="outside lower center", ncols=4, frameon=False, fontsize="small")
+        fig.legend(
+            handles=list(handles.values()),
+            loc="outside lower center",
+            ncols=4,
+            frameon=False,
+            fontsize="small",
+        )
     return fig
 
 
@@ -49,6 +54,7 @@ def plot_length_curves(models: Sequence[ModelSummary], requested: bool = False) 
         curves.draw_length_curve(ax, curve)
         ax.xaxis.set_major_locator(MaxNLocator(6, integer=True))
         ax.set_ylim(0, 1.03)
+        set_percent_ticks(ax)
 
     panels = []
     for model in models:
@@ -79,14 +85,14 @@ def plot_vote_gains(comparisons: Mapping[str, VoteComparison], votes: Collection
 
 
 def plot_estimates(rows: Mapping[str, Mapping[str, Mapping[str, Any] | None]], label: str) -> Figure:
-    """Plot `rows[model][estimator]` for two estimators, with intervals where present, on an axis named `label`."""
+    """Plot `rows[model][estimator]`, two estimates of a difference in accuracy, in points on the axis `label`."""
     fig, ax = create_figure(height=1.2 + 0.3 * len(rows))
     for series_index, estimator in enumerate(next(iter(rows.values()))):
         entries = {index: entry for index, row in enumerate(rows.values()) if (entry := row[estimator])}
         y = [index + 0.25 * series_index - 0.12 for index in entries]
-        x = np.array([entry["estimate"] for entry in entries.values()])
+        x = 100 * np.array([entry["estimate"] for entry in entries.values()])
         intervals = [entry.get("interval", [entry["estimate"]] * 2) for entry in entries.values()]
-        errors = abs(np.reshape(intervals, (-1, 2)).T - x)
+        errors = abs(100 * np.reshape(intervals, (-1, 2)).T.clip(-1, 1) - x)
         ax.errorbar(
             x, y, xerr=errors, fmt="so"[series_index], color=("0.45", "C0")[series_index], label=estimator
         )
@@ -94,13 +100,3 @@ def plot_estimates(rows: Mapping[str, Mapping[str, Mapping[str, Any] | None]], l
     ax.set(yticks=range(len(rows)), yticklabels=list(rows), xlabel=label, ylim=(len(rows) - 0.4, -0.6))
     fig.legend(loc="outside lower center", ncols=2, frameon=False)
     return fig
-
-
-def format_estimate_summary(entry: Mapping[str, Any] | None, digits: int = 2) -> str:
-    """Format the estimate and interval of a summary's `entry` with `digits` decimals."""
-    return format_optional_estimate(Estimate.from_dict(entry), digits)
-
-
-def format_optional_estimate(effect: Estimate | None, digits: int = 2) -> str:
-    """Format `effect`, which is None if it could not be estimated, with `digits` decimals."""
-    return "not estimable" if effect is None else effect.format_interval(digits)

@@ -7,7 +7,7 @@ import polars as pl
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from cotlen.plots.style import create_figure, get_ordered_styles, plot_with_interval
+from cotlen.plots.style import create_figure, get_ordered_styles, plot_with_interval, set_percent_ticks
 from cotlen.stats.estimates import compute_t_interval
 
 _WINDOW_COUNT = 15
@@ -47,7 +47,7 @@ def _plot_metric(
     )
     x, y, sd, n = (points[name].fill_null(0).to_numpy() for name in ("x", "y", "sd", "n"))
     low, high = compute_t_interval(y, sd / np.sqrt(n), n - 1)
-    plot_with_interval(ax, x, y, low.clip(*bounds), high.clip(*bounds), **style_kwargs)
+    plot_with_interval(ax, x, y, low, high, bounds=bounds, **style_kwargs)
     ax.set_xlabel("Update")
 
 
@@ -59,6 +59,7 @@ def plot_length_fractions(ax: Axes, history: pl.DataFrame, difficulty: int) -> N
     ):
         _plot_metric(ax, history, fraction, (0, 1), label=f"$N$ = {length}", band_alpha=0.06, **style_kwargs)
     ax.set(ylabel="Share of chains", ylim=(0, 1.02))
+    set_percent_ticks(ax)
 
 
 def plot_training_overview(history: pl.DataFrame, difficulty: int | None = None) -> Figure:
@@ -73,6 +74,8 @@ def plot_training_overview(history: pl.DataFrame, difficulty: int | None = None)
     _plot_metric(axes[0], history, column, (low, high), color="0.2")  # no chain length has this color
     _plot_metric(axes[1], history, "tokens", (0, np.inf), color="0.2")
     axes[0].set(ylabel=column.capitalize(), ylim=(low, 1.02 * high))
+    if column == "accuracy":
+        set_percent_ticks(axes[0])
     axes[1].set(ylabel="Response length (tokens)", ylim=(0, None))
     if difficulty:
         plot_length_fractions(axes[2], history, difficulty)

@@ -9,6 +9,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap, to_rgba_array
 from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
 from numpy.typing import ArrayLike
 
 _MARKERS = "os^DvP<X>h"
@@ -26,6 +27,15 @@ _COLORS = [
     "#5c3a1a",
 ]
 _MAIN_COLOR_COUNT = 8  # up to this many values span blue to red
+_TRUETYPE_FONTS = 42
+
+
+class _TrueTypeFigure(Figure):
+    """A figure whose PDF and PostScript files have no Type 3 fonts, which publishers reject."""
+
+    def savefig(self, *args: Any, **kwargs: Any) -> None:
+        with mpl.rc_context({"pdf.fonttype": _TRUETYPE_FONTS, "ps.fonttype": _TRUETYPE_FONTS}):
+            super().savefig(*args, **kwargs)
 
 
 def create_figure(
@@ -35,7 +45,7 @@ def create_figure(
 
     The figure is not registered with pyplot, so a notebook shows it once.
     """
-    fig = Figure(figsize=(7.4 if columns > 1 else 6.2, height * rows), layout="constrained")
+    fig = _TrueTypeFigure(figsize=(7.4 if columns > 1 else 6.2, height * rows), layout="constrained")
     axes = fig.subplots(rows, columns, **subplot_kwargs)
     for ax in fig.axes:
         ax.spines[["top", "right"]].set_visible(False)
@@ -66,16 +76,26 @@ def plot_with_interval(
     low: ArrayLike,
     high: ArrayLike,
     band_alpha: float = 0.15,
+    bounds: tuple[float, float] = (0, 1),
     **style_kwargs: Any,
 ) -> None:
-    """Draw `y` against `x` as joined markers, over a band from `low` to `high` with opacity `band_alpha`."""
+    """Draw `y` against `x` as joined markers, over a band from `low` to `high` with opacity `band_alpha`.
+
+    The band is clipped to `bounds`, the range of the quantity. The default suits a fraction.
+    """
     (line,) = ax.plot(x, y, **{"marker": "o", "markersize": 5, "linewidth": 1.4, **style_kwargs})
+    low, high = (np.clip(np.asarray(limit, float), *bounds) for limit in (low, high))
     ax.fill_between(x, low, high, color=line.get_color(), alpha=band_alpha, linewidth=0)
 
 
 def plot_reference_line(ax: Axes, y: float, label: str) -> None:
     """Draw a dotted horizontal line at `y`, such as chance accuracy, with the legend entry `label`."""
     ax.axhline(y, color="0.45", linestyle=":", linewidth=1.2, label=label)
+
+
+def set_percent_ticks(ax: Axes) -> None:
+    """Label the fractions on the y axis in percent, as the text gives them."""
+    ax.yaxis.set_major_formatter(PercentFormatter(1))
 
 
 def set_log_ticks(ax: Axes, ticks: Sequence[float]) -> None:

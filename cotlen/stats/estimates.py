@@ -13,7 +13,6 @@ from cotlen.errors import require
 
 Floats = NDArray[np.float64]
 _RESAMPLE_COUNT = 400
-_ZERO_VARIANCE = 1e-20  # a smaller variance is rounding error
 
 
 def compute_t_interval(value: Any, standard_error: Any, degrees_of_freedom: Any) -> tuple[Any, Any]:
@@ -89,14 +88,6 @@ class Estimate:
     def clip_interval(self, minimum: Any = 0.0, maximum: Any = 1.0) -> tuple[Floats, Floats, Floats]:
         """Return the value, and both limits clipped to `minimum..maximum`."""
         return self.value, np.clip(self.low, minimum, maximum), np.clip(self.high, minimum, maximum)
-
-    def format_interval(self, digits: int = 2, minimum: float = -np.inf, maximum: float = np.inf) -> str:
-        """Format a scalar estimate with `digits` decimals, and its interval clipped to `minimum..maximum`."""
-        is_constant = self.low == self.high if self.variance is None else self.variance < _ZERO_VARIANCE
-        if is_constant:
-            return f"{float(self.value):.{digits}f} (no interval)"
-        value, low, high = map(float, self.clip_interval(minimum, maximum))
-        return format_interval(value, low, high, f".{digits}f")
 
 
 def estimate_minimum(*estimates: Estimate) -> Estimate:

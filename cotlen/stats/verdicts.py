@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from cotlen.stats.estimates import Estimate
+from cotlen.stats.wording import format_quantity
 
 Verdict = Literal["reproduced", "not reproduced", "inconclusive", "not run", "corrected"]
 Fault = Literal["substantive error", "misprint", "tie", "ambiguity"]
@@ -98,7 +99,7 @@ def evaluate_claim(
 
     verdict = decide_verdict(*interval, criterion) if interval else "inconclusive"
     if effect and control and verdict != "not reproduced" and _matches_effect(control[1], effect, criterion):
-        reasons.append(f"{control[0]} gives the effect too ({control[1].value:.3f})")
+        reasons.append(_describe_control(*control, effect, criterion))
     is_valid = not reasons
     if not is_valid:
         verdict = "inconclusive"
@@ -131,6 +132,15 @@ def _describe_required_seeds(effect: Estimate, criterion: Criterion, seed_count:
         if decide_verdict(low, high, criterion) != "inconclusive":
             return f"about {required_count} seeds would settle it, if the estimate holds"
     return f"at this estimate it would take over {_MAX_SEED_COUNT:,} seeds"
+
+
+def _describe_control(name: str, control: Estimate, effect: Estimate, criterion: Criterion) -> str:
+    """Give the size of `control` relative to `effect`, which reads the same in every unit."""
+    reason = f"{name} gives the effect too"
+    if effect.value <= criterion.null:
+        return reason
+    fraction = (control.value - criterion.null) / (effect.value - criterion.null)
+    return f"{reason} ({format_quantity(fraction, 'percent', 0)} as large)"
 
 
 def _matches_effect(control: Estimate, effect: Estimate, criterion: Criterion) -> bool:

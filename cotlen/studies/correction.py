@@ -11,8 +11,9 @@ from cotlen.jobs.training import TrainJob
 from cotlen.stats.claims import Claim
 from cotlen.stats.estimates import Estimate, GridOutcomes
 from cotlen.stats.verdicts import Criterion, Finding
+from cotlen.stats.wording import format_quantity
 from cotlen.studies import setups
-from cotlen.studies.base import Study, StudyResult, format_numbers
+from cotlen.studies.base import Study, StudyResult
 from cotlen.studies.conditions import Condition
 from cotlen.studies.peak_claims import estimate_length_ratio, evaluate_shortening
 from cotlen.studies.profiles import Profile
@@ -153,13 +154,15 @@ def evaluate_claims(result: StudyResult) -> list[Finding]:
 
 
 def describe_correction_lengths(result: StudyResult) -> str:
-    """Give N* at each difficulty, without and with self-correction."""
-    clean, corrected = map(result.cells, (CLEAN, CORRECTED))
+    """Give N* at the most accurate of all step sizes, without and with self-correction."""
     before, after = (
-        format_numbers(peaks.estimate_fitted_length(outcomes).value) for outcomes in (clean, corrected)
+        peaks.estimate_log_length_at_best_step(result.cells(condition)) for condition in (CLEAN, CORRECTED)
     )
-    difficulties = format_numbers(clean.difficulties, "d")
-    return f"Best lengths go from {before} steps to {after}, for {difficulties} additions."
+    return (
+        f"At each seed's most accurate step size, the best length goes from {2**before.value:.1f} steps to "
+        f"{2**after.value:.1f}, so it was {format_quantity((before - after).transform(np.exp2), 'times')} as long. "
+        "The test below tries only the smallest step size of each length, which can overstate the change."
+    )
 
 
 def describe_extended_correction(result: StudyResult) -> str:

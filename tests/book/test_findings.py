@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from typer.testing import CliRunner
 
-from cotlen.book.scorecard import combine_verdicts
+from cotlen.book.evidence import combine_verdicts
 from cotlen.claims import CLAIMS, describe_scale
 from cotlen.cli import app
 

@@ -1,5 +1,6 @@
 """The built book on a phone's screen, in a browser with the network off."""
 
+import re
 from itertools import combinations
 from pathlib import Path
 
@@ -42,24 +43,25 @@ def open_on_phone(page, path):
     page.wait_for_selector("html[data-fitted]")
 
 
-def test_the_first_screen_states_the_main_finding(site, page):
+def test_the_first_screen_says_what_held_what_did_not_and_what_llms_do(site, page):
     open_on_phone(page, site / "book" / "index.html")
-    finding = page.locator(".front > p").first
-    box = finding.bounding_box()
+    headlines = page.locator(".front .headlines")
+    box = headlines.bounding_box()
     assert box["y"] + box["height"] <= PHONE["height"]
-    assert "rise" in finding.inner_text() and "%" in finding.inner_text()
+    for expected in ("What held", "What did not", "Real LLMs"):
+        assert expected in headlines.inner_text()
     assert page.locator(".front figure").count() == 1
-    assert 4 <= page.locator(".front .claim").count() <= 6
 
 
-def test_the_front_page_has_the_scorecards_verdicts(site, page):
-    open_on_phone(page, site / "book" / "index.html")
-    headlines = page.locator(".front .claim")
-    front = dict(zip(*(headlines.locator(part).all_inner_texts() for part in ("a", ".verdict")), strict=True))
+def test_the_map_links_to_cards_that_have_its_verdicts(site, page):
+    open_on_phone(page, site / "book" / "paper_map.html")
+    map_html = page.locator("article.bd-article").inner_html()
+    lines = re.findall(r"<br>((?:(?!<br>).)+?): <a [^>]*#(claim-[\w.-]+)", map_html)
+    assert len({anchor for _, anchor in lines}) == len(CLAIMS)
     open_on_phone(page, site / "notebooks" / "30_scorecard.html")
-    lines = page.locator(".scorecard .summary")
-    overview = dict(zip(*(lines.locator(part).all_inner_texts() for part in ("a", ".verdict")), strict=True))
-    assert front and front.items() <= overview.items()
+    for text, anchor in lines:
+        badges = page.locator(f"[id='{anchor}'] .verdict").all_inner_texts()
+        assert {badge[2:] for badge in badges} == set(re.findall("&nbsp;(.*?)</b>", text)), anchor
 
 
 def test_the_scorecard_fits_and_its_verdicts_differ_without_color(site, page):

@@ -1,11 +1,14 @@
 """The built book, in a browser with the network off."""
 
 import json
+import re
 import zipfile
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 import pytest
+
+from cotlen.tasks import Arithmetic, get_held_out_questions
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("site")]
 ROOT = Path(__file__).parents[2]
@@ -39,6 +42,53 @@ def test_every_page_reads_on_a_phone_with_no_error_or_broken_link(site, page):
         if not target.exists() or (link.fragment and unquote(link.fragment) not in anchors[target]):
             problems.append(f"broken link: {link.geturl()}")
     assert problems == []
+
+
+def test_every_interval_follows_a_unit(site, page):
+    """The exceptions are exponents and the factors that follow from them, which are pure numbers."""
+    for chapter in CHAPTERS:
+        html = (site / "notebooks" / f"{chapter}.html").read_text()
+        page.set_content(re.sub(r"(?s)<script.*?</script>|<link.*?>|<img.*?>", "", html))
+        text = " ".join(" ".join(page.locator(".cell_output").all_text_contents()).split())
+        for match in re.finditer(r"\d \[-?[\d.]+, -?[\d.]+\]", text):
+            context = text[: match.end()][-80:]
+            assert re.search(r"\bk\b|slope of log|multiplies the best", context), (chapter, context)
+
+
+@pytest.mark.parametrize(
+    ("path", "label", "name", "prefix"),
+    [
+        ("notebooks/27_explorer.html", "with solutions", "27_explorer.ipynb", "{"),
+        ("book/teaching.html", "Download the plan", "teaching-plan.txt", "# Teaching"),
+    ],
+)
+def test_a_link_saves_its_file_from_a_page_on_disk(site, page, path, label, name, prefix):
+    page.goto((site / path).as_uri())
+    with page.expect_download() as download:
+        page.get_by_role("link", name=label).click()
+    content = Path(download.value.path()).read_bytes()
+    assert download.value.suggested_filename == name and content.startswith(prefix.encode())
+    assert content == next(site.glob(f"_downloads/*/{name}")).read_bytes()
+
+
+def test_the_playground_opens_on_a_flawless_chain_and_solves_typed_sums(site, page):
+    page.goto((site / "notebooks" / "03_playground.html").as_uri())
+    page.locator(".result[aria-busy=false]").wait_for()
+    assert page.locator(".result .correct").count() > 2 and page.locator(".result .incorrect").count() == 0
+    script = """({playground: {model, task}}, questions) => {
+        const countCorrect = parse => questions.flatMap(text => [1, 3, 6].filter(stepSize => {
+            const question = parse(text.split(" "));
+            const decoder = task.generateChain(model, question, stepSize);
+            let state = decoder.next();
+            while (!state.done) state = decoder.next();
+            return task.checkChain(question, stepSize, state.value).isCorrect;
+        })).length;
+        const typeDigits = tokens => task.parseQuestion(tokens.filter(token => token != "+").join("+"));
+        return [countCorrect(tokens => tokens), countCorrect(typeDigits)];
+    }"""
+    questions = list(map(Arithmetic().text, get_held_out_questions(Arithmetic(), 12, 40)))
+    experiment_count, typed_count = page.locator(".cotlen-playground").evaluate(script, questions)
+    assert typed_count >= 0.85 * experiment_count > 40
 
 
 def test_search_finds_lambert(site, page):
@@ -103,4 +153,5 @@ def test_a_handout_runs_alone_and_its_checks_fail_until_it_is_filled_in(
     )
     messages = [output.get("text", "") for cell in executed.cells for output in cell.get("outputs", [])]
     assert sum("Not answered" in text or "Not yet" in text for text in messages) >= 2
+    assert not any("Not yet: " in text for text in messages), "an untouched exercise raised an error"
     assert not any("Passed." in text for text in messages)

@@ -5,6 +5,7 @@ from scipy import stats
 
 from cotlen import peaks
 from cotlen.errors import CotlenError
+from cotlen.stats import format_quantity
 from cotlen.stats.estimates import (
     Estimate,
     GridOutcomes,
@@ -99,9 +100,9 @@ def test_outcomes_are_read_from_a_table_in_any_order():
 
 
 def test_an_estimate_without_variance_shows_no_interval():
-    assert estimate_over_seeds(np.array([2.0, 2.0, 2.0])).format_interval(1) == "2.0 (no interval)"
+    assert format_quantity(estimate_over_seeds(np.array([2.0, 2.0, 2.0])), "", 1) == "2.0 (no interval)"
     # The half-width is 4.303 / sqrt(3) = 2.48.
-    assert estimate_over_seeds(np.array([1.0, 2.0, 3.0])).format_interval(1) == "2.0 [-0.5, 4.5]"
+    assert format_quantity(estimate_over_seeds(np.array([1.0, 2.0, 3.0])), "", 1) == "2.0 [-0.5, 4.5]"
 
 
 def test_the_t_interval_matches_tabulated_quantiles():
