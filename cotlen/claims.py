@@ -9,7 +9,6 @@ from typing import Any
 from cotlen import results
 from cotlen.errors import require
 from cotlen.stats.claims import Claim
-from cotlen.stats.estimates import format_interval
 from cotlen.stats.verdicts import Finding
 from cotlen.stats.wording import format_sentence
 from cotlen.studies import get_study, response_claims
@@ -19,7 +18,7 @@ from cotlen.studies.registry import STUDIES, STUDIES_BY_NAME
 from cotlen.theory import claims as formal_claims
 from cotlen.theory import statements
 
-__all__ = ["CLAIMS", "LLM_LENGTH_CLAIM_IDS", "build_study_rows", "format_row_estimate", "scorecard"]
+__all__ = ["CLAIMS", "LLM_LENGTH_CLAIM_IDS", "build_study_rows", "scorecard"]
 
 type Row = dict[str, Any]
 
@@ -145,15 +144,3 @@ def describe_reason(row: Row) -> str:
     if not row["reason"]:
         return ""
     return f"{row['fault'].capitalize() if row['fault'] else 'Why inconclusive'}: {row['reason']}."
-
-
-def format_row_estimate(row: Row) -> str:
-    """Format the estimate and interval of a scorecard `row`, with fewer decimals for larger values."""
-    value = row["estimate"]
-    if value is None:
-        return ""
-    if row["interval"] is None:
-        return f"{value:.3g}"
-    low, high = row["interval"]
-    decimals = 3 if abs(value) < 1 else 2 if abs(value) < 100 else 0
-    return format_interval(value, low, high, f".{decimals}f")
