@@ -4,20 +4,15 @@ import math
 from functools import partial
 from typing import Any
 
-from cotlen.analysis import sentences
-from cotlen.analysis.accuracy import compute_mean_tokens, estimate_accuracy_interval, estimate_pass_curve
-from cotlen.analysis.advice import recommend_votes
 from cotlen.analysis.comparison import compare_models
 from cotlen.analysis.field_mappings import summarize_mappings
-from cotlen.analysis.frontier.code import build_recommended_code
 from cotlen.analysis.frontier.summary import compute_frontier, validate_limits
 from cotlen.analysis.grades import resolve_regrade
-from cotlen.analysis.groups import resolve_group_column, summarize_groups
+from cotlen.analysis.groups import resolve_group_column
+from cotlen.analysis.models import ModelOptions, analyze_models, describe_model, split_graded_models
 from cotlen.analysis.provenance import compute_provenance
 from cotlen.analysis.result import Analysis
-from cotlen.analysis.schema import GroupedResults, ModelResult
-from cotlen.analysis.verdict import decide_verdict
-from cotlen.analysis.withholding import decide_unsuspected_budget, withhold_verdict
+from cotlen.analysis.withholding import withhold_choice, withhold_conclusions
 from cotlen.data.samples import read_samples
 from cotlen.errors import require
 
@@ -64,75 +59,61 @@ def analyze(
     require(isinstance(seed, int) and seed >= 0, f"the seed must be a whole number from 0, not {seed!r}")
     validate_limits(max_cost, max_latency)
     samples = read_samples(source, **reader_options)
-    model_count = samples.table["model"].n_unique()
+    model_names = samples.table["model"].unique(maintain_order=True).to_list()
     require(
-        model_count <= MAX_MODELS,
-        f"{model_count} models are past the limit of {MAX_MODELS}; check --model, or give --model-name",
+        len(model_names) <= MAX_MODELS,
+        f"{len(model_names)} models are past the limit of {MAX_MODELS}; check --model, or give --model-name",
     )
-    tables = {name: table for (name,), table in samples.table.group_by("model", maintain_order=True)}
     require(
-        baseline is None or baseline in tables,
-        f"--baseline: there is no model {baseline!r}; the models are {', '.join(tables)}",
+        baseline is None or baseline in model_names,
+        f"--baseline: there is no model {baseline!r}; the models are {', '.join(model_names)}",
     )
     group_column = None if by is None else resolve_group_column(samples.table, by, reader_options)
-    regrade = resolve_regrade(reader_options)
-    decide = partial(decide_verdict, bin_width=bin_width, randomized=randomized, seed=seed, regrade=regrade)
-    results = {name: decide(table) for name, table in tables.items()}
-    for model in results.values():
-        withhold_verdict(model, samples.suspicions, decide)
-    graded_tables = {name: table for name, table in tables.items() if not results[name]["grading"]["failure"]}
-    ungraded_models = [name for name in tables if name not in graded_tables]
-    votes, overall_gains = recommend_votes(samples, ungraded_models, tolerance / 100, seed)
-    models: list[ModelResult] = []
-    for name, model in results.items():
-        model["observed"]["verdict"] = sentences.describe_association(model)
-        if model["requested"]:
-            model["requested"]["verdict"] = sentences.describe_requested_verdict(model["requested"], model)
-        table, is_graded = tables[name], name in graded_tables
-        failed = samples.failed_requests.filter(model=name)
-        budget, reason = None, None
-        if is_graded:
-            budget, reason = decide_unsuspected_budget(
-                table, tolerance / 100, seed, failed, samples.suspicions
-            )
-        grouped: GroupedResults | None = None
-        if by and group_column and is_graded:
-            grouped = {
-                "field": by,
-                "groups": summarize_groups(table, failed, group_column, tolerance / 100, bin_width, seed),
-            }
-        models.append(
-            {
-                "model": name,
-                "budget": budget,
-                "budget_reason": reason,
-                "verdict": sentences.describe_verdict(model),
-                **model,
-                "accuracy_interval": estimate_accuracy_interval(table) if is_graded else None,
-                "pass_at_k": estimate_pass_curve(table) if is_graded else [],
-                "mean_tokens": compute_mean_tokens(table),
-                "by": grouped,
-                "votes": votes[name],
-                "vote_code": [],
-            }
-        )
-        models[-1]["vote_code"] = build_recommended_code(models[-1], table)
-    comparison = None if baseline in ungraded_models else compare_models(graded_tables, baseline)
-    unpaired = comparison["unpaired"] if comparison else []
-    frontier = compute_frontier(graded_tables, models, unpaired, max_cost, max_latency, seed)
+    options = ModelOptions(
+        tolerance / 100, bin_width, randomized, seed, resolve_regrade(reader_options), by, group_column
+    )
+    results, overall_gains = analyze_models(samples.table, samples.failed_requests, options)
+    for suspicion in samples.suspicions:
+        other_results, _ = analyze_models(suspicion.table, suspicion.failed_requests, options)
+        for name, other in other_results.items():
+            withhold_conclusions(results[name], other, suspicion.message)
+    models = list(results.values())
+    graded_tables = split_graded_models(samples.table, results)
+    for model in models:
+        describe_model(model, graded_tables.get(model["model"]))
+    has_failed_baseline = baseline is not None and baseline not in graded_tables
+    comparison = None if has_failed_baseline else compare_models(graded_tables, baseline)
+    find_frontier = partial(
+        compute_frontier,
+        models=models,
+        unpaired=comparison["unpaired"] if comparison else [],
+        max_cost=max_cost,
+        max_latency=max_latency,
+        seed=seed,
+    )
+    frontier = find_frontier(graded_tables)
+    for suspicion in samples.suspicions:
+        if frontier and frontier["choice"] and suspicion.changes_accuracy:
+            other_tables = graded_tables | split_graded_models(suspicion.table, results)
+            withhold_choice(frontier, find_frontier(other_tables), suspicion.message)
     provenance = compute_provenance(
         [
             *(mapping.file for mapping in samples.mappings),
             *map(reader_options.get, ("gold_file", "tokenizer")),
         ]
     )
-    notes = list(samples.notes)
+    # The table of groups has no column for a reason.
+    group_reasons = {group["reason"] for model in models if model["by"] for group in model["by"]["groups"]}
+    messages = (
+        f"{suspicion.message}." for suspicion in samples.suspicions if suspicion.message in group_reasons
+    )
+    notes = list(dict.fromkeys([*samples.notes, *messages]))
     if randomized and not all(model["causal"] for model in models):
         notes.append(
             "--randomized does not apply to observed lengths. If a field holds assigned values, "
             "name it requested_length, budget or reasoning_effort."
         )
-    if baseline in ungraded_models:
+    if has_failed_baseline:
         notes.append(f"No models are compared, because grading failed for the baseline, {baseline}.")
     mappings = summarize_mappings(samples.mappings)
     return Analysis(

@@ -1,52 +1,60 @@
-"""Withhold a conclusion that would change if one of the reader's suspicions were true."""
+"""Withhold each conclusion that would change if one of the reader's suspicions were true."""
 
-from collections.abc import Callable
+from collections.abc import Mapping
 
-import polars as pl
-
-from cotlen.analysis.budget import decide_budget
-from cotlen.analysis.schema import ModelVerdict
+from cotlen.analysis.schema import GroupResult, ModelResult
 from cotlen.analysis.shape import build_unknown_shape
-from cotlen.data.readers.checks import Suspicion
-from cotlen.stats.budget_schema import BudgetSummary
 from cotlen.stats.schema import ShapeTests
+from cotlen.vote.frontier_schema import Frontier, Policy
 
 
-def withhold_verdict(
-    model: ModelVerdict, suspicions: list[Suspicion], decide: Callable[[pl.DataFrame], ModelVerdict]
-) -> None:
-    """Make each shape of `model` "unknown" if `decide` finds another under one of its `suspicions`."""
-    for suspicion in suspicions:
-        if suspicion.model != model["model"] or model["shape"] == "unknown" or suspicion.table.is_empty():
-            continue
-        other = decide(suspicion.table)
-        pairs: list[tuple[ShapeTests | None, ShapeTests | None]] = [
-            (model, other),
-            (model["observed"], other["observed"]),
-            (model["assigned"], other["assigned"]),
-            (model["requested"], other["requested"]),
-        ]
-        for result, other_result in pairs:
-            # Where the other reading has too little data, "none" stands: it claims no effect.
-            shapes = (result["shape"], other_result["shape"]) if result and other_result else ("unknown",)
-            if result and shapes[0] not in ("unknown", shapes[-1]) and shapes != ("none", "unknown"):
-                result.update({**build_unknown_shape(suspicion.message)})
+def _has_other_shape(result: ShapeTests | GroupResult, other: ShapeTests | GroupResult | None) -> bool:
+    other_shape = other["shape"] if other else "unknown"
+    # Where the other reading has too little data, "none" stands: it claims no effect.
+    return result["shape"] not in ("unknown", other_shape) and (result["shape"], other_shape) != (
+        "none",
+        "unknown",
+    )
 
 
-def decide_unsuspected_budget(
-    table: pl.DataFrame, tolerance: float, seed: int, failed: pl.DataFrame, suspicions: list[Suspicion]
-) -> tuple[BudgetSummary | None, str | None]:
-    """Return `decide_budget`, or None and the reason if suspected failures would change its recommendation."""
-    budget, reason = decide_budget(table, tolerance, seed, failed)
-    for suspicion in suspicions:
-        if (
-            budget
-            and suspicion.model == table["model"][0]
-            and suspicion.failed_rows.height
-            and suspicion.table.height
-        ):
-            all_failed = pl.concat([failed, suspicion.failed_rows.select(failed.columns)])
-            other = decide_budget(suspicion.table, tolerance, seed, all_failed)[0]
-            if other is None or other["recommended_label"] != budget["recommended_label"]:
-                return None, suspicion.message
-    return budget, reason
+def _has_other_budget(result: ModelResult | GroupResult, other: ModelResult | GroupResult | None) -> bool:
+    budget, other_budget = result["budget"], other and other["budget"]
+    return bool(
+        budget and budget["recommended_label"] != (other_budget and other_budget["recommended_label"])
+    )
+
+
+def withhold_conclusions(model: ModelResult, other: ModelResult, message: str) -> None:
+    """Replace with `message` each shape, budget and vote of `model` that differs in `other`, its second reading."""
+    pairs: list[tuple[ShapeTests | None, ShapeTests | None]] = [
+        (model, other),
+        (model["observed"], other["observed"]),
+        (model["assigned"], other["assigned"]),
+        (model["requested"], other["requested"]),
+    ]
+    for result, other_result in pairs:
+        if result and _has_other_shape(result, other_result):
+            result.update({**build_unknown_shape(message)})
+    if _has_other_budget(model, other):
+        model.update({"budget": None, "budget_reason": message})
+    if model["votes"]["recommended"] not in (None, "majority", other["votes"]["recommended"]):
+        model["votes"].update({"recommended": "majority", "reason": message, "cheaper": None})
+    other_groups = {group["value"]: group for group in other["by"]["groups"]} if other["by"] else {}
+    for group in model["by"]["groups"] if model["by"] else ():
+        if _has_other_shape(group, other_groups.get(group["value"])):
+            group.update({"shape": "unknown", "reason": message})
+        if _has_other_budget(group, other_groups.get(group["value"])):
+            group["budget"] = None
+
+
+def _get_chosen_policy(frontier: Frontier | None) -> list[object]:
+    choice: Mapping[str, object] = (frontier and frontier["choice"]) or {}
+    return [choice.get(key) for key in Policy.__annotations__]
+
+
+def withhold_choice(frontier: Frontier, other: Frontier | None, message: str) -> None:
+    """Replace the choice of `frontier` with `message` if `other`, its second reading, has another."""
+    if _get_chosen_policy(frontier) != _get_chosen_policy(other):
+        frontier.update({"choice": None, "reason": message})
+        for point in frontier["policies"]:
+            point["chosen"] = False

@@ -108,11 +108,12 @@ def read_samples(
 
     extras = extra_columns.take_rows(table["input_index"])
     samples = _select_sample_columns(table).hstack(extras)
-    suspicions = list(checks.find_suspected_failures(samples, table["may_have_failed"]))
+    failed_requests = failed_requests.drop(name for name in ASSIGNED if name not in samples)
+    suspicions = list(checks.find_suspected_failures(samples, failed_requests, table["may_have_failed"]))
     notes += [f"{suspicion.message}." for suspicion in suspicions]
     if not fields.setting:
-        suspicions += checks.find_suspected_settings(samples, [table["file"].cast(pl.String), *extras])
-    failed_requests = failed_requests.drop(name for name in ASSIGNED if name not in samples)
+        factors = [table["file"].cast(pl.String), *extras]
+        suspicions += checks.find_suspected_settings(samples, failed_requests, factors)
     return Samples(samples, list(dict.fromkeys(notes)), failed_requests, mappings, suspicions)
 
 

@@ -25,8 +25,8 @@ _TEXT = re.compile(
     r"|(?<![\\a-zA-Z{])[a-zA-Z]{5}"
     # Letter order matters in capitals and in a short word, but not in a product such as "xyz".
     r"|^(?:[A-Z](?: ?[A-Z])+|[A-Z](?: ?->? ?[A-Z]){2,}|(?![a-e]{3})(?=.?.?[aeiou])[A-Za-z][a-z]{2})$"
-    # Digit groups, as in "1:2:3", "05/19" or "14:00 UTC", are not arithmetic.
-    r"|^(?:\d+([-/:.])\d+(?:\1\d+)+|\d+(?: \d+)+|0\d+[-/]\d+|\d+[-/]0\d+)$|\d:\d\d.*[a-zA-Z:+-]|\d{4}-\d\d-\d"
+    # Digit groups, as in "1:2:3", "05/19", "10-20" or "14:00 UTC", are not arithmetic.
+    r"|^(?:\d+([-/:.])\d+(?:\1\d+)+|\d+(?: \d+)+|0\d+/\d+|\d+/0\d+|\d+ ?- ?\d+)$|\d:\d\d.*[a-zA-Z:+-]|\d{4}-\d\d-\d"
 )
 VARIABLE = re.compile(r"\\[a-zA-Z]+|[a-zA-Z]{3,}|([a-df-hj-zA-Z])")  # e and i are constants
 _NUMERAL = re.compile(r"\(?(-?\d[\dA-Fa-f.]*)\)?(?:_\{? ?| \(?base )(\d+) ?[})]?")
@@ -94,7 +94,8 @@ def parse_value(text: str) -> Answer:
 
 def format_text_key(text: str) -> str:
     """Return the key of `text` as words, which ignores letter case, spacing and a leading "the"."""
-    words = (text[1] if len(text) == 3 and text[0] == "(" else text).casefold().removeprefix("the ").split()
+    text = text[1] if len(text) == 3 and text[0] == "(" else text.replace(" - ", "-")
+    words = text.casefold().removeprefix("the ").split()
     return repr((" " if any(map(str.isdigit, words)) else "").join(words).replace("_", ""))
 
 

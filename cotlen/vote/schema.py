@@ -43,7 +43,7 @@ class VoteBound(TypedDict):
 
 class VoteComparison(TypedDict):
     recommended: str | None  # None if grading failed
-    reason: str | None  # why the votes cannot be compared
+    reason: str | None  # why the votes cannot be compared, or why a recommendation is withheld
     curves: dict[str, list[VotePoint]]
     held_out: dict[str, EstimateSummary]  # each vote's gain over majority on the test fold
     # Only where there are curves:
@@ -54,7 +54,7 @@ class VoteComparison(TypedDict):
     random_trials: NotRequired[int]
     group_width: NotRequired[float]
     weights: NotRequired[dict[str, float]]  # the arguments of `LengthWeights`
-    # Only where `reason` is None:
+    # Only where the votes can be compared:
     challenger: NotRequired[str]
     held_out_questions: NotRequired[int]
     tolerance: NotRequired[float]

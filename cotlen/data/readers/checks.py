@@ -17,12 +17,12 @@ _MAX_FACTOR_COUNT = 12
 
 @dataclass(frozen=True)
 class Suspicion:
-    """Another way to read one model's rows. A verdict that differs between the two readings is withheld."""
+    """Another way to read one model's rows. A conclusion that differs between the two readings is withheld."""
 
-    model: str
     message: str  # the cause, and the flags that settle it
     table: pl.DataFrame  # the model's sample table under the other reading
-    failed_rows: pl.DataFrame  # the samples that are failed requests under that reading
+    failed_requests: pl.DataFrame  # under that reading
+    changes_accuracy: bool
 
 
 def _locate_first_row(rows: pl.DataFrame) -> str:
@@ -84,7 +84,9 @@ def resolve_duplicates(table: pl.DataFrame, drop_duplicates: bool, notes: list[s
     return table.filter(~is_copy)
 
 
-def find_suspected_failures(table: pl.DataFrame, is_suspect: pl.Series) -> Iterator[Suspicion]:
+def find_suspected_failures(
+    table: pl.DataFrame, failed: pl.DataFrame, is_suspect: pl.Series
+) -> Iterator[Suspicion]:
     """Yield a suspicion for each model that has samples in the mask `is_suspect`."""
     for model, count in table["model"].filter(is_suspect).value_counts().sort("model").rows():
         message = (
@@ -92,12 +94,13 @@ def find_suspected_failures(table: pl.DataFrame, is_suspect: pl.Series) -> Itera
             "Pass --drop-empty if those requests failed, or --keep-empty if not"
         )
         is_model = table["model"] == model
-        yield Suspicion(
-            model, message, table.filter(is_model & ~is_suspect), table.filter(is_model & is_suspect)
-        )
+        all_failed = pl.concat([failed, table.filter(is_model & is_suspect).select(failed.columns)])
+        yield Suspicion(message, table.filter(is_model & ~is_suspect), all_failed, changes_accuracy=True)
 
 
-def find_suspected_settings(table: pl.DataFrame, columns: list[pl.Series]) -> Iterator[Suspicion]:
+def find_suspected_settings(
+    table: pl.DataFrame, failed: pl.DataFrame, columns: list[pl.Series]
+) -> Iterator[Suspicion]:
     """Yield a suspicion where one of `columns` splits a model's questions into groups of one size.
 
     An experimental design does that, as with several checkpoints or prompts, and no outcome can.
@@ -121,4 +124,4 @@ def find_suspected_settings(table: pl.DataFrame, columns: list[pl.Series]) -> It
                 "or --setting none to pool them"
             )
             rows = table.with_columns(setting=setting).filter(pl.col("model") == model)
-            yield Suspicion(model, message, rows, rows.clear())
+            yield Suspicion(message, rows, failed, changes_accuracy=False)

@@ -85,7 +85,7 @@ DEFAULT_FIELD_NAMES: dict[str, tuple[str, ...]] = {
     ),
     "tokens": (
         "tokens n_tokens num_tokens token_count completion_tokens output_tokens num_generated_tokens "
-        "candidates_token_count eval_count",
+        "candidates_token_count eval_count predicted_n",
     ),
     "steps": ("steps n_steps num_steps",),
     "characters": ("characters",),
@@ -104,7 +104,8 @@ DEFAULT_FIELD_NAMES: dict[str, tuple[str, ...]] = {
     ),
     "budget": (
         "budget thinking_budget token_budget reasoning_budget budget_tokens max_thinking_tokens "
-        "thinking_token_budget thinking_budget_tokens reasoning_budget_tokens",  # vLLM's, then llama.cpp's two
+        "thinking_token_budget thinking_budget_tokens reasoning_budget_tokens "  # vLLM's, then llama.cpp's two
+        "reasoning.max_tokens",  # OpenRouter's
     ),
     "reasoning_effort": ("reasoning_effort effort thinking_level",),
     "thinking_stripped": ("thinking_stripped",),  # true where the harness removed the thinking from the text
@@ -112,7 +113,7 @@ DEFAULT_FIELD_NAMES: dict[str, tuple[str, ...]] = {
     "seed": ("seed", "run_seed random_seed"),
     "difficulty": ("difficulty", "level"),
     "requested_length": ("requested_length requested_steps",),
-    "finish_reason": ("finish_reason finish_reasons", "stop_reason done_reason"),
+    "finish_reason": ("finish_reason finish_reasons", "stop_reason done_reason stop_type"),
     "truncated": ("truncated", "is_truncated was_truncated"),
     "forced": ("forced budget_forced",),  # true where the answer was forced at the budget
     "logprob": ("logprob mean_logprob avg_logprob mean_log_prob",),

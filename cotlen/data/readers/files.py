@@ -28,7 +28,7 @@ _PARQUET_CHUNK_SIZE = 20_000
 _MAX_TITLE_ROWS = 20
 _ANSWER_NAMES = get_role_names("gold", "answer", "predicted")
 _SUMMARY_LABEL = re.compile(
-    r"(?i)\W*(?:(?P<total>(?:.{0,60} |sub-?)?totals?)|sum|average|avg|mean|median|overall|count)\W*"
+    r"(?i)\W*(?:(?P<total>(?:.{0,60} |sub-?)?totals?(?: \(.{0,60}\))?)|sum|average|avg|mean|median|overall|count)\W*"
 )
 _SUMMARY_VALUE = re.compile(r"[-\d.,%'\s]*|#.*")  # "#DIV/0!" is the mean of a text column
 _JSON_SEPARATOR = re.compile(r"[\s,]*")

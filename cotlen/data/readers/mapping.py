@@ -37,7 +37,7 @@ FLAGS |= {role: role for role in DEFAULT_FIELD_NAMES if role != "answer" and has
 _LATE_ROLES = ("correct", "model", "dataset", "seed", "difficulty", "requested_length", "reasoning")
 _CONTAINERS = {"usage", "usagemetadata", "metainfo", "metadata", "settings", "samplingparams", "sampling"}
 _CONTAINERS |= {"generationconfig", "generationkwargs", "genkwargs", "params", "parameters", "decoding"}
-_CONTAINERS |= {"config", "configs", "request", "extrabody"}
+_CONTAINERS |= {"config", "configs", "request", "extrabody", "reasoning", "timings"}
 # Fields that have no role, of which a file may have several. Ids may restart within a "subject".
 _GROUP_NAMES = {
     "decoding": "minp repetitionpenalty presencepenalty frequencypenalty setting checkpoint",

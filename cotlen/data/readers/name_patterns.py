@@ -44,13 +44,13 @@ NAME_PATTERNS: dict[str, list[tuple[str, ...]]] = {
     "budget": [("budget", f"!{_NOT_LIMIT}"), (_LIMIT, _THINKING, f"!{_NOT_LIMIT}")],
     "max_tokens": [(_LIMIT, f"{_TOKEN}|{_RESPONSE}|new|gen", f"!{_NOT_LIMIT}|{_THINKING}")],
     "truncated": [
-        ("truncated|truncation|trunc|capped|cutoff|clipped", f"!{_OTHER_SOURCE}|not"),
+        ("truncated|truncation|trunc|capped|cut|cutoff|clipped|unfinished", f"!{_OTHER_SOURCE}|not"),
         ("hit|reached|exceeded|exhausted|at|over|stopped", f"{_LIMIT}|length|budget", "!rate|time|not|no"),
     ],
 }
 # A field with one of these words is reported if it gets no role.
 _REPORTED_PATTERN = (
-    f"{_TOKEN}|budget|truncated|truncation|trunc|cap|capped|cutoff|limit",
+    f"{_TOKEN}|len|length|budget|cap|limit|finished|incomplete|eos",
     f"!{_OTHER_SOURCE}",
 )
 

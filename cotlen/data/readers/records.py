@@ -29,6 +29,7 @@ class Records:
         self.keys = _list_keys(self.rows)
         self.field_names = [key for key in self.keys if not key.startswith("@")]
         self._columns: dict[str, list[Any]] = {}
+        self._sampled_cells: dict[str, list[Any]] = {}
 
     def get_column(self, path: str) -> list[Any]:
         """Return the unparsed value at the dotted `path` of each record."""
@@ -44,8 +45,10 @@ class Records:
 
     def sample_cells(self, path: str) -> list[Any]:
         """Return a few hundred of the values at `path` that are not missing, spread over all records."""
-        cells = [cell for cell in self.get_column(path) if not values.is_missing(cell)]
-        return cells[:: max(1, len(cells) // _SAMPLE_SIZE)]
+        if path not in self._sampled_cells:
+            cells = [cell for cell in self.get_column(path) if not values.is_missing(cell)]
+            self._sampled_cells[path] = cells[:: max(1, len(cells) // _SAMPLE_SIZE)]
+        return self._sampled_cells[path]
 
     def varies(self, path: str) -> bool:
         return len(set(map(str, self.get_column(path)))) > 1

@@ -4,6 +4,7 @@ import math
 from functools import cache
 from hashlib import blake2b
 from typing import Any
+from unicodedata import normalize
 
 import polars as pl
 
@@ -26,7 +27,8 @@ _MAX_PROMPT_VARIANTS = 64
 @cache
 def _format_text_level(text: str) -> str:
     try:
-        return f"{float(text):.7g}"  # 0.6, "0.60" and float32's 0.6 are one level
+        (number,) = values.remove_digit_grouping([normalize("NFKC", text)], is_count=False)
+        return f"{float(number):.7g}"  # 0.6, "0.60", "0,6" and float32's 0.6 are one level
     except ValueError:
         text = " ".join(text.split())
         return text if len(text) <= 64 else "#" + blake2b(text.encode(), digest_size=4).hexdigest()

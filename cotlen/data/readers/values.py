@@ -16,6 +16,7 @@ _UNLIMITED_WORDS |= {"dynamic", "default", "max", "∞"}
 _GROUPED_NUMBER = re.compile(r"[1-9]\d{0,2}([,'’\s])\d{3}(?:\1\d{3})*(?:\.\d+)?")
 _DECIMAL_COMMA = re.compile(r"-?\d[\d.\s]*,\d+")
 _POINT_GROUPED_COUNT = re.compile(r"[1-9]\d{0,2}(?:\.\d{3})+")
+_MESSAGE_KEYS = {"content", "text", "type", "role"}
 _MAX_LENGTH = 1e30  # allows FLOPs as the unit, while powers of a length stay finite
 _ONE_ITEM_LIST = re.compile(r"""\s*\[(['"])((?:(?!\1).)+)\1\]\s*""")
 _BOOLEAN_VALUES: dict[Any, bool] = {
@@ -156,7 +157,7 @@ def parse_response(value: Any) -> tuple[str, str]:
             )
         thinking_texts, texts = zip(*map(parse_response, value), strict=True)
         return "\n".join(filter(None, thinking_texts)), "\n".join(filter(None, texts))
-    if isinstance(value, dict) and value.keys() & {"content", "text", "type", "role"}:
+    if isinstance(value, dict) and value.keys() & _MESSAGE_KEYS:
         if value.get("redacted"):  # its reasoning is ciphertext
             return str(value.get("summary") or ""), ""
         embedded_thinking, visible = parse_response(value.get("content") or value.get("text"))
@@ -191,6 +192,8 @@ def fits_role(role: str, cells: list[Any], allows_lists: bool) -> bool:
         return not all(isinstance(cell, int | float) or str(cell).isdigit() for cell in cells) or (
             len(set(map(str, cells))) > 1 and isinstance(cells[0], str)
         )
+    if role == "reasoning":  # a request's object of that name holds settings
+        return not all(isinstance(cell, dict) and cell.keys().isdisjoint(_MESSAGE_KEYS) for cell in cells)
     if role not in PARSERS:
         return True
     items = [item for cell in cells for item in (cell if allows_lists and isinstance(cell, list) else [cell])]

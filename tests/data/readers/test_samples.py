@@ -145,6 +145,34 @@ def test_suspected_failures_withhold_the_budget_that_they_confirm():
     assert analyze(rows, drop_empty=False).models[0]["budget"]["recommended"] < 2000
 
 
+def test_suspected_failures_withhold_the_vote_that_they_confirm():
+    rows = [
+        {"id": question, "tokens": 100 + sample, "pred": "7", "correct": True}
+        if sample < 5 or question % 5
+        else {"id": question, "tokens": 0, "pred": None, "correct": False}
+        for question in range(600)
+        for sample in range(12)
+    ]
+    (model,) = analyze(rows).models
+    assert model["votes"]["recommended"] == "majority" and "--drop-empty" in model["votes"]["reason"]
+    assert not model["vote_code"]
+    assert analyze(rows, drop_empty=False).models[0]["votes"]["recommended"] != "majority"
+
+
+def test_suspected_failures_withhold_the_policy_that_they_make_the_best():
+    rows = [{"model": "steady", "id": n, "tokens": 100, "correct": n % 5 > 0} for n in range(100)] * 2
+    rows += [
+        {"model": "flaky", "id": n, "tokens": 100 * is_sent, "correct": is_sent}
+        for n in range(100)
+        for is_sent in (True, False)
+    ]
+    frontier = analyze(rows, max_cost=500).frontier
+    assert frontier["choice"] is None and "--drop-empty" in frontier["reason"]
+    assert not any(point["chosen"] for point in frontier["policies"])
+    assert analyze(rows, max_cost=500, drop_empty=False).frontier["choice"]["model"] == "steady"
+    assert analyze(rows, max_cost=500, drop_empty=True).frontier["choice"]["model"] == "flaky"
+
+
 def test_a_suspicion_that_changes_nothing_withholds_nothing():
     analysis = analyze([*make_rows(), {"question_id": 0, "gold": 7, "response": "[ERROR]"}])
     assert analysis.models[0]["shape"] == "none" and "--drop-empty" in analysis.notes[0]
@@ -262,8 +290,9 @@ def test_settings_that_vary_are_strata(first, second):
     assert read_table(table)["setting"].equals(table["setting"])
 
 
-def test_settings_that_do_not_vary_within_a_model_are_omitted():
-    rows = make_rows(0, model="a", temperature=0.6) + make_rows(1, model="a", temperature="0.60")
+@pytest.mark.parametrize("spelling", ["0.60", "0,6", "０．６"])
+def test_settings_that_do_not_vary_within_a_model_are_omitted(spelling):
+    rows = make_rows(0, model="a", temperature=0.6) + make_rows(1, model="a", temperature=spelling)
     assert "setting" not in read_table(rows + make_rows(2, model="b", temperature=1)).columns
 
 
@@ -278,6 +307,29 @@ def test_an_unknown_setting_withholds_the_verdict_that_it_creates(tmp_path, fiel
     assert f"--setting {field}" in analyze(source).models[0]["verdict"]
     assert analyze(source, setting=field).models[0]["shape"] == "none"
     assert analyze(source, setting="none").models[0]["shape"] == "falling"
+    grouped = analyze(source, by="model")
+    assert grouped.models[0]["by"]["groups"][0]["shape"] == "unknown"
+    assert any(f"--setting {field}" in note for note in grouped.notes)
+
+
+@pytest.mark.parametrize(
+    ("fields", "column", "expected"),
+    [
+        ({"reasoning": {"max_tokens": 512}}, "budget", 512),
+        ({"reasoning": {"effort": "low"}}, "reasoning_effort", "low"),
+        ({"timings": {"prompt_n": 5, "predicted_n": 77}}, "tokens", 77),
+        ({"stop_type": "limit"}, "truncated", True),
+        ({"was_cut_off": True}, "truncated", True),
+    ],
+    ids=str,
+)
+def test_the_request_fields_of_servers_are_read(fields, column, expected):
+    assert read_table(make_rows(**fields))[column].unique().to_list() == [expected]
+
+
+@pytest.mark.parametrize("fields", [{"gen_len": 80}, {"finished": False}, {"incomplete": True}], ids=str)
+def test_a_field_that_resembles_a_count_or_a_flag_is_named(fields):
+    assert f"No role was found for {next(iter(fields))!r}" in read_samples(make_rows(**fields)).notes[0]
 
 
 @pytest.mark.parametrize("unlimited", [-1, None, "none", "inf", math.inf])
