@@ -1,7 +1,7 @@
 """Replay votes on random draws of stored samples, for each question's accuracy, length spent and latency."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -10,7 +10,7 @@ from cotlen.data.samples import QUESTION, get_question_indices
 from cotlen.errors import require
 from cotlen.stats import paper
 from cotlen.stats.bins import Array
-from cotlen.vote import rules
+from cotlen.vote import learned, rules
 from cotlen.vote.ballots import Ballots, VoteOutcome
 from cotlen.vote.online import MAX_SAMPLES
 from cotlen.vote.registry import apply_majority, apply_online_vote
@@ -52,10 +52,17 @@ def _draw_row_indices(
         yield np.concatenate([np.where(is_present, order[positions], -1) for order in orders])
 
 
-def replay_votes(table: pl.DataFrame, votes: Sequence[SizedVote], draw_count: int, seed: int) -> ReplayScores:
+def replay_votes(
+    table: pl.DataFrame,
+    votes: Sequence[SizedVote],
+    draw_count: int,
+    seed: int,
+    weights: learned.LengthWeights | None = None,
+) -> ReplayScores:
     """Score each of `votes` on the same `draw_count` random orders of each question's samples in `table`.
 
-    A question with fewer samples than a vote's ballot size gives the vote all that it has.
+    A question with fewer samples than a vote's ballot size gives the vote all that it has. The learned vote needs
+    `weights`.
     """
 
     def get_padded_column(expression: pl.Expr, padding: float) -> Array:
@@ -67,6 +74,11 @@ def replay_votes(table: pl.DataFrame, votes: Sequence[SizedVote], draw_count: in
     logprobs = None
     if "logprob" in table and table["logprob"].count():
         logprobs = get_padded_column(pl.col("logprob").fill_null(pl.mean("logprob")), 0)
+    characters = (
+        get_padded_column(pl.col("characters").fill_null(strategy="mean").fill_null(0), 0)
+        if "characters" in table
+        else 0 * lengths
+    )
     question = get_question_indices(table)
     group_width = compute_group_width(table)
     rng = np.random.default_rng(seed)
@@ -84,6 +96,11 @@ def replay_votes(table: pl.DataFrame, votes: Sequence[SizedVote], draw_count: in
                 trial_count=1,
                 rng=rng,
             )
+            if weights:
+                features = learned.compute_features(
+                    ballots.answers, ballots.lengths, characters[rows], weights.centre
+                )
+                ballots = replace(ballots, features=features, fold_weights=(weights, weights))
             for index, (apply_vote, vote_size) in enumerate(votes):
                 if vote_size == size and (outcome := apply_vote(ballots)):
                     latency = ballots.lengths.max(1) if outcome.latency is None else outcome.latency

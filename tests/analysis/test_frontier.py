@@ -51,6 +51,7 @@ def test_each_policy_has_the_accuracy_tokens_and_latency_of_hand_arithmetic(shor
     assert find_point(frontier, cap=120) == (0.2, 116, 116)
     assert find_point(frontier, vote="majority", samples=5) == (0, 3000, 900)
     assert find_point(frontier, vote="parallel", samples=5) == (1, 900, 200)
+    assert find_point(frontier, vote="length_weighted", samples=5) == (1, 3000, 900)
     assert find_point(frontier, vote="adaptive_consistency", samples=3)[1:] == pytest.approx(
         (1800, 1800), rel=0.05
     )

@@ -29,7 +29,7 @@ def count_conditions(table: pl.DataFrame) -> int:
 
 def split_conditions(table: pl.DataFrame) -> dict[str | None, pl.DataFrame]:
     """Return one model's rows by the text of their condition, with `length` in tokens. It needs token counts."""
-    names = (*QUESTION, "source_question", "answer", "correct", "logprob", *_CONDITION_COLUMNS)
+    names = (*QUESTION, "source_question", "answer", "correct", "logprob", "characters", *_CONDITION_COLUMNS)
     varying = list_varying_columns(table, _CONDITION_COLUMNS)
     tokens = pl.lit(get_token_counts(table))
     table = table.select("model", pl.selectors.by_name(names, require_all=False), length=tokens)

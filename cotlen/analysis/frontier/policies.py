@@ -10,6 +10,7 @@ from cotlen.analysis.budget.levels import choose_levels
 from cotlen.data.samples import get_question_indices
 from cotlen.stats.bins import Array
 from cotlen.vote import online, parallel
+from cotlen.vote.learned import LengthWeights
 from cotlen.vote.registry import VOTES
 from cotlen.vote.replay import replay_votes
 
@@ -35,8 +36,10 @@ def _list_ballot_sizes(vote: str, max_size: int) -> list[int]:
     return [size for size in sorted({*_BALLOT_SIZES, max_size}) if 1 < size <= max_size]
 
 
-def iterate_votes(rows: pl.DataFrame, draw_count: int, seed: int) -> Iterator[tuple[str, int, Array]]:
-    """Yield the name, ballot size and (3, questions) scores of each vote that needs no fit."""
+def iterate_votes(
+    rows: pl.DataFrame, draw_count: int, seed: int, weights: LengthWeights | None
+) -> Iterator[tuple[str, int, Array]]:
+    """Yield the name, ballot size and (3, questions) scores of each vote. The learned one needs `weights`."""
     sample_counts = np.bincount(get_question_indices(rows))
     max_size = int(np.quantile(sample_counts, 1 - _MIN_FILLED_FRACTION, method="higher"))
     votes = [
@@ -47,7 +50,9 @@ def iterate_votes(rows: pl.DataFrame, draw_count: int, seed: int) -> Iterator[tu
     ]
     if not votes:
         return
-    scores = replay_votes(rows, [(VOTES[name].apply, size) for name, size in votes], draw_count, seed)
+    scores = replay_votes(
+        rows, [(VOTES[name].apply, size) for name, size in votes], draw_count, seed, weights
+    )
     for index, (name, size) in enumerate(votes):
         if not np.isnan(scores.accuracy[index]).any():
             yield (

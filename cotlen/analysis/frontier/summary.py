@@ -16,6 +16,7 @@ from cotlen.stats.accuracy import estimate_proportion_interval
 from cotlen.stats.bins import MIN_QUESTIONS, Array
 from cotlen.vote.evaluator import TEST_FOLD, assign_fold
 from cotlen.vote.frontier_schema import Frontier, FrontierPoint, Policy, PolicyScore
+from cotlen.vote.learned import LengthWeights
 
 MAX_CONDITIONS = 500
 # Pairs of the most draws and the most rows times draws. A file gets the largest draw count that either allows.
@@ -60,7 +61,10 @@ def _iterate_policies(
         condition = ", ".join(filter(None, [label, f"cap {cap:,.0f}" if cap else None])) or None
         yield {**single, "condition": condition, "cap": cap}, scores
     if model["votes"]["curves"]:  # otherwise the answers are missing or unreliable
-        for vote, size, scores in policies.iterate_votes(rows, draw_count, seed):
+        # The weights were fitted in the model's unit, on the selection fold of the source questions.
+        has_weights = model["unit"] == "tokens" and rows["question"].equals(rows["source_question"])
+        weights = LengthWeights(**model["votes"]["weights"]) if has_weights else None
+        for vote, size, scores in policies.iterate_votes(rows, draw_count, seed, weights):
             yield {**single, "vote": vote, "samples": size}, scores
 
 
