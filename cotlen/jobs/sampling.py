@@ -37,12 +37,15 @@ class SampleJob(Job):
     parameter_count: float = 0.0  # the model's parameter count, for the cost estimate; 0 if unknown
     typical_token_count: int = 500  # the typical response length, for the cost estimate
     source: str | None = None  # the value of the table's `source` column; by default the dataset
+    keeps_text: bool = (
+        False  # whether the table has the responses to a benchmark, and only the ids of its questions
+    )
 
     @cached_property
     def spec(self) -> JobSpec:
         device = "cuda" if self.machinery.kind == "vllm" else "cpu"
         fits_one_core = device == "cpu" and 0 < self.parameter_count <= _MAX_SINGLE_CORE_PARAMETERS
-        response_count = (self.sampling.questions or _ASSUMED_QUESTION_COUNT) * self.sampling.samples
+        response_count = (self.sampling.questions or _ASSUMED_QUESTION_COUNT) * self._responses_per_question
         return JobSpec(
             model=self.model,
             seed=self.sampling.seed,
@@ -53,6 +56,10 @@ class SampleJob(Job):
             gpu_count=self.machinery.tensor_parallel,
             run_flops=2 * self.parameter_count * self.typical_token_count * response_count,
         )
+
+    @property
+    def _responses_per_question(self) -> int:
+        return self.sampling.samples * max(1, len(self.sampling.forced_steps))
 
     @property
     def file(self) -> Path:
@@ -82,7 +89,9 @@ class SampleJob(Job):
     def read_table(self) -> pl.DataFrame:
         self._require_complete_file()
         table = read_samples(self.file).table
-        if is_generated(self.sampling.dataset):
+        if self.keeps_text:
+            table = table.with_columns(source_question="question")
+        if self.keeps_text or is_generated(self.sampling.dataset):
             table = self._add_responses(table)
         return add_job_columns(table, self.spec).with_columns(
             source=pl.lit(self.source) if self.source else "dataset"
@@ -99,7 +108,7 @@ class SampleJob(Job):
         return compute_digest([sampling.identity, source, *self.machinery.identity.values()])
 
     def _add_responses(self, table: pl.DataFrame) -> pl.DataFrame:
-        """Add each response's text as `chain`. A benchmark's responses are left out, since they quote it."""
+        """Add each response's text as `chain`."""
         # `read_samples` drops failed requests and renumbers `sample`, but keeps each request's seed.
         responses = {
             (row.fields["question_id"], row.fields["seed"]): row.fields["response"]
@@ -127,7 +136,8 @@ class SampleJob(Job):
         except CotlenError as error:
             raise CotlenError(f"{error}. Then {remedy}") from None
         expected_count = max(
-            (self.sampling.questions or 1) * self.sampling.samples, self._read_provenance()["replies_timed"]
+            (self.sampling.questions or 1) * self._responses_per_question,
+            self._read_provenance()["replies_timed"],
         )
         require(
             row_count >= expected_count,

@@ -188,8 +188,14 @@ def estimate_pooled_curve(counts: BinnedCounts) -> list[EstimateSummary | None]:
     ]
 
 
-def estimate_held_out_gap(counts: BinnedCounts, rng: np.random.Generator) -> EstimateWithPValue | None:
-    """Return the accuracy of the best bin minus the longest, cross-fitted on two halves of the questions."""
+def estimate_held_out_gap(
+    counts: BinnedCounts, rng: np.random.Generator, excludes_longest: bool = False
+) -> EstimateWithPValue | None:
+    """Return the accuracy of the best bin minus the longest, cross-fitted on two halves of the questions.
+
+    With `excludes_longest`, the best bin is chosen among the others, so a curve that rises to its end has a
+    negative gap.
+    """
     informative = counts.sum_by_question(counts.is_informative) > 0
     order = rng.permutation(len(informative))
     order = order[np.argsort(informative[order], kind="stable")]  # stratifies the halves
@@ -197,7 +203,10 @@ def estimate_held_out_gap(counts: BinnedCounts, rng: np.random.Generator) -> Est
     longest = np.flatnonzero(counts.is_connected)[-1]
     results = []
     for selection_half, test_half in (halves, halves[::-1]):
-        best = _find_peak_bin(selection_half, _fit_smoothed_curve(selection_half)[0])
+        curve = _fit_smoothed_curve(selection_half)[0]
+        if excludes_longest:
+            curve[longest] = -np.inf
+        best = _find_peak_bin(selection_half, curve)
         if not (test_half.is_connected[best] and test_half.is_connected[longest]):
             return None
         identity = np.eye(len(counts.bins))

@@ -169,11 +169,13 @@ def build_custom_jobs(
 
 def evaluate_claims(result: StudyResult) -> list[Finding]:
     """The filler arm is a control for the chapter, and gets no row."""
+    # The worked examples run from one step to one addition a step. A bare request has no such ends.
+    has_closed_ends = all(run["settings"]["examples"] for run in result.runs)
     findings = []
     for source in result.samples.filter(pl.col("source") != FILLER_SOURCE)["source"].unique(
         maintain_order=True
     ):
-        curves = response_claims.measure_curves(result, source)
+        curves = response_claims.measure_curves(result, source, has_closed_ends)
         findings += response_claims.evaluate_lengths(result, source, curves)
         if len(curves) > 1:
             findings.append(response_claims.evaluate_size(result, source, curves[0], curves[-1]))

@@ -100,7 +100,8 @@ def evaluate_claims(result: StudyResult) -> list[Finding]:
     evidence = Evidence("Qwen3 0.6B to 8B (AIME and HMMT, forced budgets)", result.profile, ())
     # The largest finite budget stops under a tenth of the traces, so it is an edge too.
     has_edge_peak = (accuracy.mean(axis=0).argmax(axis=1) >= len(budgets) - 2).any()
-    limitations = ["the peak is at the edge of the grid" if has_edge_peak else None]
+    # Nothing is longer than no budget, so a peak there counts against the U. It leaves the laws no peak to compare.
+    limitations = [response_claims.PEAK_AT_EDGE if has_edge_peak else None]
 
     def compare_sizes(sample: Floats) -> float:
         small, large = (compute_saturation_budget(sample[:, index].mean(0), budgets) for index in (0, -1))
@@ -123,7 +124,9 @@ def evaluate_claims(result: StudyResult) -> list[Finding]:
         (HARDER_PEAK_LATER, _bootstrap_questions(compare_difficulties, accuracy), BEST_LENGTH_RATIO),
     ]
     return [
-        evaluate_claim(claim.id, claim.measure, effect, criterion, evidence, limitations)
+        evaluate_claim(
+            claim.id, claim.measure, effect, criterion, evidence, () if claim is INVERTED_U else limitations
+        )
         for claim, effect, criterion in tests
     ]
 

@@ -68,6 +68,7 @@ CLAIMS = (INVERTED_U, BEST_BEATS_LONGEST, LARGER_PEAK_EARLIER, HARDER_PEAK_LATER
 PEAK_SHIFT = Criterion(1.0)  # the smallest difference in N* that counts
 
 MIN_BIN_SAMPLES = 30
+PEAK_AT_EDGE = "the peak is at the edge of the grid"
 ASSOCIATION_ONLY = "the lengths were observed and not assigned, so this is only an association"
 
 Summary = Mapping[str, Any]
@@ -80,19 +81,23 @@ class LengthCurve:
     model: str
     is_assigned: bool
     tests: Summary  # the part of the model's summary that is computed against that length
-    rise: Estimate | None  # held-out accuracy of the best bin minus the shortest
+    # Whether no length lies beyond the grid, as with one operation a step. A peak at an end is then a result.
+    has_closed_ends: bool
+    # The held-out accuracy of the best bin minus that of an end. A closed end is not compared with itself.
+    rise: Estimate | None
+    fall: Estimate | None
     chance_accuracy: float
     longest_truncated_fraction: float
-
-    @property
-    def fall(self) -> Estimate | None:
-        """Held-out accuracy of the best bin minus the longest."""
-        return Estimate.from_dict(self.tests["held_out_gap"])
 
     @property
     def peak_edge(self) -> str | None:
         """The edge of the grid at which accuracy peaks: "shortest", "longest" or None."""
         return self.tests["best_length"].get("edge")
+
+    @property
+    def open_peak_edge(self) -> str | None:
+        """`peak_edge`, if the grid could be extended beyond it."""
+        return None if self.has_closed_ends else self.peak_edge
 
     def get_accuracies(self) -> list[float]:
         return [row["pooled"]["estimate"] for row in self.tests["curve"] if row["pooled"]]
@@ -119,12 +124,13 @@ def summarize_models(result: StudyResult, source: str) -> list[Summary]:
     return [summarize_model(table, None, False, 0) for table in tables]
 
 
-def measure_curves(result: StudyResult, source: str) -> list[LengthCurve]:
+def measure_curves(result: StudyResult, source: str, has_closed_ends: bool = False) -> list[LengthCurve]:
     """Return the curve of each model whose samples come from `source`."""
-    return [_measure_curve(table) for table in result.samples.filter(source=source).partition_by("model")]
+    tables = result.samples.filter(source=source).partition_by("model")
+    return [measure_curve(table, has_closed_ends) for table in tables]
 
 
-def _measure_curve(table: pl.DataFrame) -> LengthCurve:
+def measure_curve(table: pl.DataFrame, has_closed_ends: bool) -> LengthCurve:
     summary = summarize_model(table, None, False, 0)
     is_assigned = summary["requested"] is not None
     column = "requested_length" if is_assigned else "length"
@@ -133,17 +139,31 @@ def _measure_curve(table: pl.DataFrame) -> LengthCurve:
     binned = BinnedCounts.from_samples(
         Bins.fit(length), get_question_indices(table), length, table["correct"].to_numpy()
     )
-    rise = None
+    tests = summary["requested"] or summary
+
+    def estimate_margin(counts: BinnedCounts) -> Estimate | None:
+        gap = within_question.estimate_held_out_gap(counts, np.random.default_rng(0), has_closed_ends)
+        return Estimate.from_dict(gap)
+
+    rise, fall = None, Estimate.from_dict(tests["held_out_gap"])
     if binned.is_informative.sum() >= MIN_QUESTIONS:
-        reversed_counts = BinnedCounts(binned.bins, binned.count[:, ::-1], binned.correct_count[:, ::-1])
-        rise = Estimate.from_dict(
-            within_question.estimate_held_out_gap(reversed_counts, np.random.default_rng(0))
+        rise = estimate_margin(
+            BinnedCounts(binned.bins, binned.count[:, ::-1], binned.correct_count[:, ::-1])
         )
+        fall = estimate_margin(binned) if has_closed_ends else fall
     longest = table.filter(pl.col(column) >= binned.bins.low[-1])
     truncated_count = int(longest["truncated"].sum()) if "truncated" in table else 0
-    tests = summary["requested"] or summary
     chance = compute_chance_accuracy(table)
-    return LengthCurve(summary["model"], is_assigned, tests, rise, chance, truncated_count / longest.height)
+    return LengthCurve(
+        summary["model"],
+        is_assigned,
+        tests,
+        has_closed_ends,
+        rise,
+        fall,
+        chance,
+        truncated_count / longest.height,
+    )
 
 
 def compute_chance_accuracy(table: pl.DataFrame) -> float:
@@ -205,7 +225,7 @@ def _check_design(curves: Sequence[LengthCurve]) -> list[str | None]:
     ]
 
 
-def _check_interior_peak(curves: Sequence[LengthCurve]) -> list[str | None]:
+def _check_room_for_peak(curves: Sequence[LengthCurve]) -> list[str | None]:
     """Run the checks for a claim that needs a peak between the shortest and the longest length."""
     end_accuracies = {
         curve.model: max(curve.get_accuracies()[0], curve.get_accuracies()[-1]) for curve in curves
@@ -213,7 +233,6 @@ def _check_interior_peak(curves: Sequence[LengthCurve]) -> list[str | None]:
     return [
         *_check_design(curves),
         *(check_ceiling(model, accuracy) for model, accuracy in end_accuracies.items()),
-        _check_models(curves, lambda curve: curve.peak_edge, "the peak is at the edge of the grid"),
     ]
 
 
@@ -221,7 +240,10 @@ def _evaluate_inverted_u(curves: Sequence[LengthCurve], evidence: Evidence, vari
     rise = _average_effects([curve.rise for curve in curves])
     fall = _average_effects([curve.fall for curve in curves])
     smaller_margin = rise and fall and estimate_minimum(rise, fall)
-    limitations = _check_interior_peak(curves)
+    limitations = [
+        *_check_room_for_peak(curves),
+        _check_models(curves, lambda curve: curve.open_peak_edge, PEAK_AT_EDGE),
+    ]
     if (
         smaller_margin
         and smaller_margin.low > 0
@@ -229,7 +251,7 @@ def _evaluate_inverted_u(curves: Sequence[LengthCurve], evidence: Evidence, vari
     ):
         limitations.append("the two-lines test finds a U in fewer than half of the models")
     has_constant_margin = any(margin and margin.low == margin.high for margin in (rise, fall))
-    if smaller_margin and has_constant_margin and all(curve.peak_edge for curve in curves):
+    if smaller_margin and has_constant_margin and all(curve.open_peak_edge for curve in curves):
         smaller_margin = None
         limitations.append("a bin is compared with itself")
     measure = f"held-out accuracy of the best length minus the closer end, {variable}"
@@ -241,7 +263,7 @@ def _evaluate_fall(curves: Sequence[LengthCurve], evidence: Evidence, variable: 
         *_check_design(curves),
         *(check_ceiling(curve.model, curve.get_accuracies()[-1]) for curve in curves),
         _check_models(
-            curves, lambda curve: curve.peak_edge == "longest", "the longest bin is compared with itself"
+            curves, lambda curve: curve.open_peak_edge == "longest", "the longest bin is compared with itself"
         ),
     ]
     fall = _average_effects([curve.fall for curve in curves])
@@ -287,7 +309,10 @@ def evaluate_size(result: StudyResult, source: str, small: LengthCurve, large: L
     """Return the row on whether `large` peaks at a shorter length than `small`."""
     curves = [small, large]
     small_peak, large_peak = (curve.locate_peak(curve.tests["best_length"]) for curve in curves)
-    limitations = _check_interior_peak(curves)
+    limitations = [
+        *_check_room_for_peak(curves),
+        _check_models(curves, lambda curve: curve.peak_edge, PEAK_AT_EDGE),
+    ]
     if small_peak and not small.peak_edge and small_peak.value <= small.tests["curve"][1]["bin"][1]:
         limitations.append("any peak before the smaller model's would be at the edge of the grid")
     evidence = build_evidence(result, source, [small.model, large.model])

@@ -19,7 +19,9 @@ def test_the_saturation_budget_is_interpolated_in_log_tokens():
 
 
 def test_an_injected_peak_is_reproduced_where_the_real_curves_peak_at_the_edge(result):
-    assert {finding.reason for finding in result.findings()} == {"the peak is at the edge of the grid"}
+    inverted_u, *laws = result.findings()
+    assert inverted_u.verdict == "not reproduced"
+    assert {finding.reason for finding in laws} == {"the peak is at the edge of the grid"}
     injected = pl.col("accuracy") / 2 + pl.when(pl.col("budget") == 8000).then(0.4).otherwise(0)
     findings = replace(result, samples=result.samples.with_columns(accuracy=injected)).findings()
     assert (findings[0].id, findings[0].verdict) == ("u-llms", "reproduced")
