@@ -333,10 +333,11 @@ summaries.display_scorecard(scorecard_rows, linked=False)
 
 # %% [markdown]
 # The intervals for a difference between two best lengths are cautious. Each best length is known only to halfway to the neighbouring lengths, and we take the far ends of both
-# intervals. In our own experiment the longest chain is the most accurate, and no chain can take smaller steps than one addition. So the peak is at the edge of what we can test, on twelve terms as on
-# six. The two smaller models were not given twelve: in a pilot, seven were already too many for the 360-million model at most step sizes.
+# intervals. In our own experiment the longest chain is the most accurate, and no chain can take smaller steps than one addition. That counts against the inverted U on these sums, and leaves no
+# peak to compare between models. The two smaller models were not given twelve: in a pilot, seven were already too many for the 360-million model at most step sizes.
 #
-# We had seen the published responses before we fixed these tests, but not our own samples.
+# We had seen the published responses before we fixed these tests, but not our own samples. One rule came after both: that a curve which rises to the smallest possible step counts against the U.
+# Before it, those cards were inconclusive.
 #
 # ### How this differs from the paper
 #
@@ -348,7 +349,7 @@ summaries.display_scorecard(scorecard_rows, linked=False)
 # | {term}`Temperature <temperature>` | 1.2 | 0.5 to 1 | 0.3 |
 #
 # Our requests change the worked examples along with the length, so their effect is that of a whole style of answer. The `gpu` and `paper` {term}`profiles <profile>` follow
-# the paper's own settings: see {doc}`../book/manual/sampling`.
+# the paper's own settings, and the study `forced_steps` sets the number of steps on the paper's mathematics benchmark. We have run neither: see {doc}`../book/manual/sampling`.
 #
 # ## Takeaways
 #

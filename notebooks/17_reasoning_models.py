@@ -294,7 +294,8 @@ display_markdown(
 #
 # ## The verdicts
 #
-# Back to the paper's claims. Accuracy is highest at the largest budgets, at the edge of what was tried. There is no peak whose position we could compare between models or questions, so each {term}`verdict` is inconclusive. In its place we report the budget
+# Back to the paper's claims. Accuracy is highest with no budget, and nothing is longer than that, so the {term}`verdict` on the inverted U is "not reproduced". There is then no peak whose
+# position we could compare between models or questions, so the other two are inconclusive. In its place we report the budget
 # at which a curve reaches 90% of its best accuracy.
 
 # %% tags=["remove-input"]
@@ -304,7 +305,8 @@ summaries.display_findings(result.findings())
 # This does not refute the paper. Its short and long chains are both *complete* solutions, cut into coarser or finer {term}`steps <step>`. A forced stop leaves a solution unfinished, and no budget can make a response longer than the
 # model chose.
 #
-# Two cautions apply. The smallest model solves few questions, so its curve describes easier ones than the largest model's does. And we had seen these curves before we fixed the tests.
+# Two cautions apply. The smallest model solves few questions, so its curve describes easier ones than the largest model's does. And we had seen these curves before we fixed the tests,
+# and before we decided that a curve which rises to no budget counts against the U.
 #
 # ## Takeaways
 #

@@ -15,7 +15,7 @@ WIDE_INTERVAL = "the interval is too wide to decide"
 INVALID_DESIGN = "no number of seeds would settle it while that holds"
 CONTROL_FRACTION = 0.5  # a control that reaches this fraction of an effect accounts for it
 _ZERO_WIDTH = 1e-9
-_MAX_SEED_COUNT = 1000
+_MAX_COUNTS = {"seeds": 1000, "questions": 10_000}
 
 
 @dataclass(frozen=True)
@@ -54,6 +54,7 @@ class Evidence:
     profile: str
     seeds: tuple[int, ...]
     training_runs: int | None = None  # the fewest seeds of any model compared; None if none was trained
+    question_count: int | None = None  # the fewest of any model, if questions are the only source of variance
 
 
 def decide_verdict(low: float, high: float, criterion: Criterion) -> Verdict:
@@ -108,7 +109,9 @@ def evaluate_claim(
     elif verdict == "inconclusive":
         reasons.append(WIDE_INTERVAL)
         if effect and evidence.training_runs:
-            reasons.append(_describe_required_seeds(effect, criterion, evidence.training_runs))
+            reasons.append(_describe_required_count(effect, criterion, evidence.training_runs, "seeds"))
+        elif effect and evidence.question_count:
+            reasons.append(_describe_required_count(effect, criterion, evidence.question_count, "questions"))
     reason = "; ".join(dict.fromkeys(reasons)) or None
     return Finding(
         claim,
@@ -124,14 +127,14 @@ def evaluate_claim(
     )
 
 
-def _describe_required_seeds(effect: Estimate, criterion: Criterion, seed_count: int) -> str:
-    """Say how many seeds would decide the claim, if the interval shrank with their square root around `effect`."""
-    for required_count in range(seed_count + 1, _MAX_SEED_COUNT + 1):
-        scale = math.sqrt(seed_count / required_count)
+def _describe_required_count(effect: Estimate, criterion: Criterion, count: int, unit: str) -> str:
+    """Say how many of `unit` would decide the claim, if the interval shrank with their square root around `effect`."""
+    for required_count in range(count + 1, _MAX_COUNTS[unit] + 1):
+        scale = math.sqrt(count / required_count)
         low, high = (effect.value + scale * (limit - effect.value) for limit in effect.interval)
         if decide_verdict(low, high, criterion) != "inconclusive":
-            return f"about {required_count} seeds would settle it, if the estimate holds"
-    return f"at this estimate it would take over {_MAX_SEED_COUNT:,} seeds"
+            return f"about {required_count:,} {unit} would settle it, if the estimate holds"
+    return f"at this estimate it would take over {_MAX_COUNTS[unit]:,} {unit}"
 
 
 def _describe_control(name: str, control: Estimate, effect: Estimate, criterion: Criterion) -> str:

@@ -7,7 +7,7 @@ takes the mean of their interval limits, which is valid under any dependence.
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -79,6 +79,7 @@ class LengthCurve:
     """One model's accuracy against the assigned length, or against the observed length if none was assigned."""
 
     model: str
+    question_count: int
     is_assigned: bool
     tests: Summary  # the part of the model's summary that is computed against that length
     # Whether no length lies beyond the grid, as with one operation a step. A peak at an end is then a result.
@@ -156,6 +157,7 @@ def measure_curve(table: pl.DataFrame, has_closed_ends: bool) -> LengthCurve:
     chance = compute_chance_accuracy(table)
     return LengthCurve(
         summary["model"],
+        summary["questions"],
         is_assigned,
         tests,
         has_closed_ends,
@@ -175,6 +177,11 @@ def compute_chance_accuracy(table: pl.DataFrame) -> float:
 
 def build_evidence(result: StudyResult, source: str, models: Sequence[str]) -> Evidence:
     return Evidence(f"{', '.join(models)} ({source})", result.profile, result.get_seeds(*models))
+
+
+def _build_curve_evidence(result: StudyResult, source: str, curves: Sequence[LengthCurve]) -> Evidence:
+    evidence = build_evidence(result, source, [curve.model for curve in curves])
+    return replace(evidence, question_count=min(curve.question_count for curve in curves))
 
 
 def _average_effects(effects: Sequence[Estimate | None]) -> Estimate | None:
@@ -300,7 +307,7 @@ def _describe_variable(curves: Sequence[LengthCurve]) -> str:
 
 def evaluate_lengths(result: StudyResult, source: str, curves: Sequence[LengthCurve]) -> list[Finding]:
     """Return the rows on the inverted U, the best length against the longest, and difficulty."""
-    evidence = build_evidence(result, source, [curve.model for curve in curves])
+    evidence = _build_curve_evidence(result, source, curves)
     tests = (_evaluate_inverted_u, _evaluate_fall, _evaluate_difficulty)
     return [evaluate(curves, evidence, _describe_variable(curves)) for evaluate in tests]
 
@@ -315,7 +322,7 @@ def evaluate_size(result: StudyResult, source: str, small: LengthCurve, large: L
     ]
     if small_peak and not small.peak_edge and small_peak.value <= small.tests["curve"][1]["bin"][1]:
         limitations.append("any peak before the smaller model's would be at the edge of the grid")
-    evidence = build_evidence(result, source, [small.model, large.model])
+    evidence = _build_curve_evidence(result, source, curves)
     measure = f"N* of the smaller model minus the larger, {_describe_variable(curves)}"
     shift = _subtract_effects(small_peak, large_peak)
     return evaluate_claim(LARGER_PEAK_EARLIER.id, measure, shift, PEAK_SHIFT, evidence, limitations)

@@ -1,6 +1,7 @@
 """The study of forced steps, on simulated responses whose true curve is known."""
 
 import json
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -57,6 +58,14 @@ def test_the_inverted_u_follows_the_true_curve(accuracies, expected):
 def test_a_plateau_counts_against_the_inverted_u():
     table = simulate_model("m", [0.2, 0.5, 0.9, 0.9, 0.9, 0.9], np.random.default_rng(0), 8000)
     assert evaluate_tables(table)["u-llms"].verdict == "not reproduced"
+
+
+def test_an_undecided_claim_names_the_questions_that_would_settle_it():
+    table = simulate_model("m", [0.2, 0.4, 0.7, 0.7, 0.7, 0.6], np.random.default_rng(0), 100)
+    finding = evaluate_tables(table)["best-beats-longest"]
+    required_count = int(re.search(r"about ([\d,]+) questions", finding.reason)[1].replace(",", ""))
+    margin = finding.estimate - finding.interval[0]
+    assert required_count == pytest.approx(100 * (margin / finding.estimate) ** 2, abs=1)
 
 
 def test_sizes_are_compared_where_the_smaller_model_is_above_chance():
