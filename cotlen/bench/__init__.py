@@ -1,4 +1,4 @@
-"""Speed against plain baselines. Each benchmark runs in a new process, with a temporary run store."""
+"""Speed against targets and peers. Each benchmark runs in a new process, with a temporary run store."""
 
 from collections.abc import Sequence
 from importlib import import_module
@@ -13,19 +13,12 @@ from cotlen.jobs.scheduler import SINGLE_THREAD_ENVIRONMENT, WORKER_ENVIRONMENT
 from cotlen.sampling.machinery import SPIN_LIMITS
 from cotlen.utils.progress import show_progress
 
-BENCHMARKS = (
-    "data",
-    "training",
-    "evaluation",
-    "rl",
+BENCHMARKS = ("training", "evaluation", "rl", "budgets", "learning", "recipe", "grading")
+OPTIONAL_BENCHMARKS = (
     "sampling",
-    "budgets",
-    "learning",
-    "recipe",
-    "theory",
-    "analysis",
-)
-OPTIONAL_BENCHMARKS = ("precision",)  # it downloads a dataset, so it runs only when named
+    "precision",
+)  # these need llama.cpp or a dataset, so they run only on request
+_MULTITHREADED_BENCHMARKS = ("grading", "sampling", "precision")
 
 
 def run_benchmarks(names: Sequence[str], config: BenchmarkConfig) -> list[BenchmarkResult]:
@@ -35,14 +28,14 @@ def run_benchmarks(names: Sequence[str], config: BenchmarkConfig) -> list[Benchm
         require(name in choices, f"unknown benchmark {name!r}; choose from {', '.join(choices)}")
     require(config.repeats >= 1, f"repeats must be 1 or more, got {config.repeats}")
     results = []
-    names = names or BENCHMARKS
+    if not names:
+        names = (*BENCHMARKS, "sampling") if config.gguf else BENCHMARKS
     with TemporaryDirectory() as home, show_progress("Benchmarks") as report_progress:
         for completed_count, name in enumerate(names, 1):
-            uses_all_cores = name in ("analysis", "precision") or (name == "sampling" and config.gguf)
             env = (
                 WORKER_ENVIRONMENT
                 | {"COTLEN_HOME": home}
-                | (SPIN_LIMITS if uses_all_cores else SINGLE_THREAD_ENVIRONMENT)
+                | (SPIN_LIMITS if name in _MULTITHREADED_BENCHMARKS else SINGLE_THREAD_ENVIRONMENT)
             )
             with ProcessPoolExecutor(1, env=env) as pool:
                 results += pool.submit(_run_named_benchmark, name, config).result()

@@ -5,20 +5,22 @@ from dataclasses import replace
 from time import process_time
 
 from cotlen.bench.cases import BenchmarkConfig
-from cotlen.bench.sampling import plan_benchmark_requests
 from cotlen.bench.sizes import SEED
 from cotlen.bench.timing import BenchmarkResult, compare_rates
 from cotlen.sampling import Decoding, Sampling
 from cotlen.sampling.engines.local import LocalEngine
 from cotlen.sampling.engines.protocol import Completion, Failure, TokenEngine
 from cotlen.sampling.forcing.generator import TokenGenerator
+from cotlen.sampling.plan import plan_requests
+from cotlen.sampling.questions import load_questions
 
 BUDGET_COUNT = 8
 Responses = dict[tuple[int, int], Completion]  # by request index and budget
 
 
 def sample_sweep(engine: TokenEngine, sampling: Sampling) -> Responses:
-    requests = plan_benchmark_requests(sampling)
+    questions = load_questions(sampling.dataset, None, sampling.seed, sampling.questions)
+    requests = [item.request for item in plan_requests(sampling, questions)]
     return {
         (index, response.budget): response.completion
         for index, outcome in TokenGenerator(engine, sampling).generate_responses(requests)

@@ -24,7 +24,7 @@ class BenchmarkConfig:
     scales: tuple[int, ...] = (1, 10)
     interfaces: tuple[str, ...] = ("function", "command", "notebook")
     model: str = "HuggingFaceTB/SmolLM2-135M-Instruct"  # the LLM of `sampling`, `budgets` and `precision`
-    gguf: Path | None = None  # that model for llama.cpp, which then is the baseline of `sampling`
+    gguf: Path | None = None  # that model for llama.cpp, the peer of `sampling`
     file: Path | None = None  # a local copy of MATH500
 
 
@@ -36,7 +36,7 @@ class BenchmarkCase:
     item_count: int
     candidate: Callable[[int], object]  # processes the given number of items
     measure_baseline_rate: Callable[[], float]  # the baseline's items per second, on a sample
-    target: float | None = None  # the target speedup of the function at scale 1
+    target: float  # the target speedup of the function at scale 1
     command: Callable[[int], list[object]] | None = None  # the CLI arguments for the given number of items
     cell: Callable[[int], str] | None = None  # the equivalent notebook cell
     imports: str = "pass"  # the baseline's imports, timed as its startup cost
@@ -59,7 +59,7 @@ def time_case(case: BenchmarkCase, config: BenchmarkConfig) -> list[BenchmarkRes
     peaks: dict[tuple[str, int], int] = defaultdict(int)
     startup_seconds = {
         interface: _time_subprocess(interface, case.imports, ["-c", case.imports])
-        for interface in {w for w, _ in variants} - {"function"}
+        for interface in {interface for interface, _ in variants} - {"function"}
     }
     case.candidate(max(1, case.item_count // 4))  # warm up
     for _ in range(config.repeats):

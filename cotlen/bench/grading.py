@@ -70,19 +70,6 @@ def _format_sparse_answer(index: int) -> str:
     )
 
 
-def create_baseline_timer() -> Callable[[], float]:
-    """Return a function that measures math-verify's responses per second, on new questions at each call."""
-    starts = count(10**6, 8)
-
-    def measure_rate() -> float:
-        start = next(starts)
-        rows = list(_generate_responses(_format_sparse_answer, range(start, start + 8), 25))
-        responses, golds = ([str(record[key]) for record in rows] for key in ("response", "gold"))
-        return len(rows) / measure_seconds(lambda: grade_with_math_verify(responses, golds))
-
-    return measure_rate
-
-
 def _compare_graders(
     name: str, format_answer: Callable[[int], str], size: int, samples: int, first_question: int, repeats: int
 ) -> BenchmarkResult:
@@ -100,12 +87,12 @@ def _compare_graders(
     grade_with_math_verify([rf"\boxed{{{_format_formula(i)}}}" for i in range(8)], ["1"] * 8)
     grade_all([rf"\boxed{{{_format_formula(i)}}}" for i in range(64)], ["1"] * 64)
     result = compare_rates(
-        f"{name}, {size:,} replies",
-        "math-verify on each reply",
+        f"{name}, {size:,} responses",
+        "math-verify on each response",
         lambda: measure_rate(0, grade_all),
         lambda: measure_rate(1, grade_with_math_verify),
         target=3,
-        unit="replies",
+        unit="responses",
         repeats=repeats,
     )
     require(
@@ -132,14 +119,12 @@ def run_benchmark(config: BenchmarkConfig) -> list[BenchmarkResult]:
     ]
 
 
-def write_responses(path: str, response_count: int = 1_000_000, first_question: int = 0) -> None:
+def write_responses(path: str, response_count: int = 1_000_000) -> None:
     """Write `response_count` responses to the new file `path`, 25 per question."""
     with open(path, "x", encoding="utf-8") as file:
         file.writelines(
             json.dumps(record) + "\n"
-            for record in _generate_responses(
-                _format_sparse_answer, range(first_question, first_question + response_count // 25), 25
-            )
+            for record in _generate_responses(_format_sparse_answer, range(response_count // 25), 25)
         )
 
 

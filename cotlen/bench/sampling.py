@@ -1,92 +1,80 @@
-"""The embedded engine against llama.cpp where a GGUF file is given, and otherwise against batched `generate`."""
+"""Tokens a second of the embedded engine in 8 bits, against llama.cpp's batched benchmark on the same cores."""
 
-from dataclasses import replace
-from typing import Any
+import json
+import os
+import shutil
+import subprocess
+from pathlib import Path
+from time import perf_counter
 
+import numpy as np
 import torch
-from torch import Tensor
 
-from cotlen.bench.cases import BenchmarkCase, BenchmarkConfig, time_case
-from cotlen.bench.llama_cpp import compare_with_llama_cpp
+from cotlen.bench.cases import BenchmarkConfig
 from cotlen.bench.sizes import SEED
-from cotlen.bench.timing import BenchmarkResult, measure_seconds
-from cotlen.sampling import Decoding, Sampling
-from cotlen.sampling.engines.loading import load_model
+from cotlen.bench.timing import BenchmarkResult, measure_peak_memory, summarize_rates
+from cotlen.errors import CotlenError, require
 from cotlen.sampling.engines.local import LocalEngine
-from cotlen.sampling.engines.protocol import Request
-from cotlen.sampling.forcing.generator import TokenGenerator
-from cotlen.sampling.plan import plan_requests
-from cotlen.sampling.questions import load_questions
+from cotlen.sampling.engines.protocol import Decoding, Prefix
+from cotlen.sampling.machinery import SPIN_LIMITS
+
+PROGRAM = "llama-batched-bench"
+ROW_COUNT = 32
+PROMPT_TOKENS = 4
+NEW_TOKENS = 12
 
 
-def generate_baseline_responses(model: Any, prompt: Tensor, sampling: Sampling) -> Tensor:
-    """Sample `prompt` (1, tokens) in one batch. The result is (samples, tokens), including the prompt."""
-    return model.generate(
-        prompt,
-        temperature=sampling.decoding.temperature,
-        top_p=sampling.decoding.top_p,
-        max_new_tokens=sampling.decoding.max_tokens,
-        do_sample=True,
-        top_k=0,
-        num_return_sequences=sampling.samples,
+def measure_engine_rates(engine: LocalEngine, rng: np.random.Generator) -> tuple[float, float]:
+    """Return the generated tokens a second without the prefill, and with it. Unlike the peer, we also sample."""
+    prompts = rng.integers(engine.config.vocab_size, size=(ROW_COUNT, PROMPT_TOKENS)).tolist()
+    decoding = Decoding(max_tokens=NEW_TOKENS + 1)  # the prefill gives the first
+    step_times = [perf_counter()]
+    engine.continue_prefixes(
+        [Prefix(tuple(prompt), seed, decoding) for seed, prompt in enumerate(prompts)],
+        lambda _: step_times.append(perf_counter()),
     )
+    start, prefill_end, *_, end = step_times
+    return ROW_COUNT * NEW_TOKENS / (end - prefill_end), ROW_COUNT * NEW_TOKENS / (end - start)
 
 
-def plan_benchmark_requests(sampling: Sampling) -> list[Request]:
-    questions = load_questions(sampling.dataset, None, sampling.seed, sampling.questions)
-    return [item.request for item in plan_requests(sampling, questions)]
+def measure_peer_rates(gguf: Path) -> tuple[float, float]:
+    options = {
+        "--model": gguf,
+        "--threads": torch.get_num_threads(),
+        "--n-gpu-layers": 0,
+        "--ctx-size": 256 * ROW_COUNT,
+        "-npp": PROMPT_TOKENS,
+        "-ntg": NEW_TOKENS,
+        "-npl": ROW_COUNT,
+        "--output-format": "jsonl",
+    }
+    command = [PROGRAM, *(str(item) for option in options.items() for item in option)]
+    environment = {name: value for name, value in os.environ.items() if name not in SPIN_LIMITS}
+    process = subprocess.run(command, capture_output=True, text=True, env=environment)
+    rows = [json.loads(line) for line in process.stdout.splitlines() if line.startswith("{")]
+    require(rows, f"{PROGRAM} failed: {process.stderr.strip().splitlines()[-1:]}")
+    return rows[0]["speed_tg"], ROW_COUNT * NEW_TOKENS / rows[0]["t"]
 
 
 def run_benchmark(config: BenchmarkConfig) -> list[BenchmarkResult]:
-    if config.gguf:
-        return compare_with_llama_cpp(config, config.gguf)
-    model = config.model
-    short = Sampling(
-        model,
-        "sum-3",
-        questions=1,
-        samples=8,
-        system="",
-        decoding=Decoding(max_tokens=2 if config.quick else 16),
-        seed=SEED,
-    )
-    generator = TokenGenerator(LocalEngine.load(model), short)
-    baseline_model = load_model(model, "cuda" if torch.cuda.is_available() else "cpu")
-
-    def sample_responses(response_count: int) -> None:
-        requests = plan_benchmark_requests(replace(short, questions=max(1, response_count // short.samples)))
-        list(generator.generate_responses(requests))
-
-    def measure_baseline_rate() -> float:
-        tokens = generator.chat.encode_prompt(plan_benchmark_requests(short)[0])
-        prompt = torch.tensor([tokens], device=baseline_model.device)
-        return short.samples / measure_seconds(
-            lambda: generate_baseline_responses(baseline_model, prompt, short)
-        )
-
-    torch.manual_seed(SEED)
-    options = ["--model", model, "--dataset=sum-3", "--samples=8", "--system=", "--engine=transformers"]
-    case = BenchmarkCase(
-        f"sampling {short.decoding.max_tokens} tokens",
-        "generate, a question at a time",
-        "responses",
-        8,
-        sample_responses,
-        measure_baseline_rate,
-        None,
-        lambda response_count: [
-            "sample",
-            *options,
-            "--max-tokens",
-            short.decoding.max_tokens,
-            "--questions",
-            response_count // 8,
-        ],
-        lambda response_count: (
-            "from cotlen.sampling import Decoding, Machinery, Sampling, sample\n"
-            f"sample({replace(short, questions=response_count // 8)!r}, 'out.jsonl', Machinery('transformers'))"
+    gguf = config.gguf
+    if gguf is None:
+        raise CotlenError("the sampling benchmark needs --gguf, the file of --model for llama.cpp")
+    require(shutil.which(PROGRAM), f"--gguf needs llama.cpp's {PROGRAM} on the PATH")
+    require(gguf.is_file(), f"{gguf}: no such file")
+    engine, peak_mb = measure_peak_memory(lambda: LocalEngine.load(config.model, ROW_COUNT, "int8"))
+    engine.eos_token_ids.clear()
+    rng = np.random.default_rng(SEED)
+    repeats = []
+    for _ in range(config.repeats):
+        rates, run_peak_mb = measure_peak_memory(lambda: measure_engine_rates(engine, rng))
+        repeats.append(zip(rates, measure_peer_rates(gguf), strict=True))
+        peak_mb = max(peak_mb, run_peak_mb)
+    decoding_rates, whole_rates = map(list, zip(*repeats, strict=True))
+    baseline = f"llama.cpp, {gguf.name}"
+    return [
+        summarize_rates(
+            f"decoding {ROW_COUNT} rows", baseline, decoding_rates, "tokens", target=2, peak_mb=peak_mb
         ),
-        f"import transformers as t; t.AutoTokenizer.from_pretrained({model!r})\n"
-        f"t.AutoModelForCausalLM.from_pretrained({model!r})",
-    )
-    return time_case(case, config)
+        summarize_rates("the same, with the prefill", baseline, whole_rates, "tokens", peak_mb=peak_mb),
+    ]

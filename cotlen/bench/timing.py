@@ -77,9 +77,9 @@ def compare_rates(
     measure_candidate_rate: Callable[[], float],
     measure_baseline_rate: Callable[[], float],
     *,
-    target: float | None = None,
-    unit: str = "items",
-    repeats: int = 3,
+    target: float,
+    unit: str,
+    repeats: int,
 ) -> BenchmarkResult:
     """Alternate two measurements, each of which returns its rate in `unit` a second."""
     rates = []

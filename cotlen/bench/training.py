@@ -1,14 +1,11 @@
-"""Training examples per second, and the trainer's FLOP/s as a fraction of large matrix products."""
+"""Training examples per second, against the paper's recipe."""
 
 from dataclasses import replace
-
-import torch
 
 from cotlen.bench.baseline import IMPORTS, BaselineTrainer
 from cotlen.bench.cases import BenchmarkCase, BenchmarkConfig, time_case
 from cotlen.bench.sizes import SEED, build_notebook_cell, get_benchmark_run, select_profile
-from cotlen.bench.timing import BenchmarkResult, compare_rates, measure_seconds
-from cotlen.model.devices import describe_device, select_dtype
+from cotlen.bench.timing import BenchmarkResult
 from cotlen.studies.setups import SETUPS
 from cotlen.training.settings import Run
 from cotlen.training.trainer import Trainer
@@ -16,15 +13,6 @@ from cotlen.training.trainer import Trainer
 
 def _disable_curriculum(run: Run, steps: int) -> Run:
     return replace(run, recipe=replace(run.recipe, steps=steps, curriculum=0.0))
-
-
-def measure_matmul_flops(run: Run) -> float:
-    """Return the FLOP/s of large matrix products at the precision of `run`."""
-    dimension = 1024 if run.device == "cpu" else 8192
-    matrix = torch.randn(
-        dimension, dimension, device=run.device, dtype=select_dtype(describe_device(run.device))
-    )
-    return max(2 * dimension**3 / measure_seconds(lambda: float((matrix @ matrix)[0, 0])) for _ in range(8))
 
 
 def run_benchmark(config: BenchmarkConfig) -> list[BenchmarkResult]:
@@ -71,23 +59,4 @@ def run_benchmark(config: BenchmarkConfig) -> list[BenchmarkResult]:
         ),
         IMPORTS,
     )
-    warm_trainer = Trainer(_disable_curriculum(run, 10**6))
-    blocks = warm_trainer.iterate_training()
-    next(blocks)
-
-    def measure_training_gflops() -> float:
-        """Count six FLOPs per token and layer weight, excluding attention and the optimizer."""
-        seconds = measure_seconds(lambda: next(blocks))
-        weight_count = 12 * size.layers * size.width**2
-        token_count = warm_trainer.history[-1].tokens - warm_trainer.history[-2].tokens
-        return 6 * weight_count * token_count / seconds / 1e9
-
-    utilization = compare_rates(
-        "the trainer's arithmetic",
-        "large matrix products",
-        measure_training_gflops,
-        lambda: measure_matmul_flops(run) / 1e9,
-        unit="billion operations",
-        repeats=config.repeats,
-    )
-    return [*time_case(case, config), utilization]
+    return time_case(case, config)

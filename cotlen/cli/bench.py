@@ -12,10 +12,7 @@ from cotlen.cli.output import print_json, print_table
 def bench(
     parts: Annotated[
         list[str] | None,
-        Argument(
-            help="data, training, evaluation, rl, sampling, budgets, precision, learning, recipe, theory "
-            "or analysis."
-        ),
+        Argument(help="training, evaluation, rl, budgets, learning, recipe, grading, sampling or precision."),
     ] = None,
     quick: Annotated[
         bool, Option("--quick", help="A smoke test at tiny sizes, whose timings are not meaningful.")
@@ -30,12 +27,12 @@ def bench(
         "cotlen.bench:BenchmarkConfig", "model"
     ),
     gguf: Annotated[
-        Path | None, Option(help="That model in Q8_0. Sampling is then timed against llama-batched-bench.")
+        Path | None, Option(help="For sampling: that model in Q8_0, for llama-batched-bench.")
     ] = None,
     file: Annotated[Path | None, Option(help="A local copy of MATH500, for precision.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Time cotlen against plain baselines. All benchmarks take about 65 minutes."""
+    """Time cotlen against its targets and peers. All benchmarks take about an hour."""
     from dataclasses import replace
 
     from cotlen.bench import BenchmarkConfig, run_benchmarks

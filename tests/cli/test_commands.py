@@ -138,9 +138,9 @@ def test_an_invalid_grid_gives_an_error(run_cli, options, expected_message):
     assert expected_message in run_cli(f"evaluate --questions 5 {options}")[0]
 
 
-def test_the_model_benchmarks_run_without_the_store(run_cli, empty_store):
-    rows = json.loads(run_cli("bench data evaluation rl --quick --functions --json")[1])
-    assert [row["target"] for row in rows] == [None, 3, 50, 3, None]
+def test_a_benchmark_runs_without_the_store(run_cli, empty_store):
+    rows = json.loads(run_cli("bench rl --quick --functions --json")[1])
+    assert [row["target"] for row in rows] == [3]
     assert all(row["ratio"] > 0 and row["name"] and row["baseline"] and row["peak_mb"] for row in rows)
     assert not empty_store.exists()
 

@@ -8,8 +8,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cotlen.bench import BenchmarkConfig
-from cotlen.bench import theory as bench
 from cotlen.theory import best_integer_length, best_step_size, optimal_length
 from cotlen.theory.reference import compute_precise_length, compute_precise_log_accuracy
 
@@ -107,14 +105,3 @@ def test_optimum_depends_on_ratios_only_and_steps_stay_inside_the_boundary(M, T,
     assert optimal_length(M=scale * M, T=scale * T, C=scale * T / ratio) == pytest.approx(length, rel=1e-11)
     assert 0 < best_step_size(M=M, T=T, C=T / ratio) < M
     assert abs(best_integer_length(M=M, T=T, C=T / ratio) - length) < 1
-
-
-def test_benchmark_compares_solvers_that_give_the_same_answers():
-    for row in REFERENCE_VALUES[:18]:
-        assert bench.compute_baseline_length(row["M"], row["T"], row["C"]) == pytest.approx(
-            row["N_star"], rel=1e-9
-        )
-        assert bench.compute_baseline_integer_length(row["M"], row["T"], row["C"]) == row["best_integer_N"]
-    assert [
-        "20,000 settings in" in row.detail for row in bench.run_benchmark(BenchmarkConfig(quick=True))
-    ] == [True, True]
