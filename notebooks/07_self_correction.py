@@ -40,9 +40,9 @@ from cotlen.tasks import Arithmetic, build_reference_chains
 # ## The data
 #
 # With probability $p$, a step appears twice: first with a wrong {term}`sub-answer`, and then with the right one. We
-# call the wrong one a *slip*. The pair counts as one step. In this chain, whose sums are {term}`mod 10`, the second
-# step slips: $3 + 3$ is not 8. (`error_offsets` gives the amount that each step's slip adds to its sub-answer, where
-# 0 means no slip.)
+# call the wrong one an *error*. The pair counts as one step. In this chain, whose sums are {term}`mod 10`, the second
+# step has an error: $3 + 3$ is not 8. (`error_offsets` gives the amount that each step's error adds to its sub-answer, where
+# 0 means no error.)
 
 # %%
 task = Arithmetic()
@@ -51,7 +51,7 @@ chains = build_reference_chains(task, example, 1, error_offsets=np.array([[0, 2,
 print(format_chain(task.text(chains.tokens[0])))
 
 # %% [markdown]
-# Nothing marks the slip. To predict whether a step will be repeated, the model must check the sum that it has just
+# Nothing marks the error. To predict whether a step will be repeated, the model must check the sum that it has just
 # read.
 #
 # These data differ from clean chains in two ways. They contain errors, and they contain *repeated steps*. Either
@@ -61,16 +61,16 @@ print(format_chain(task.text(chains.tokens[0])))
 # | Data | What a chosen step looks like | What it tests |
 # |---|---|---|
 # | Clean | `+ 3 3 = 6` | The baseline |
-# | Slips | `+ 3 3 = 8` `+ 3 3 = 6` | The paper's data |
-# | Repeats without slips | `+ 3 3 = 6` `+ 3 3 = 6` | Repetition alone, with nothing to repair |
-# | Slips with a retry token | `+ 3 3 = 8` `<RETRY>` `+ 3 3 = 6` | Slips that are easy to count afterwards |
+# | Errors | `+ 3 3 = 8` `+ 3 3 = 6` | The paper's data |
+# | Repeats without errors | `+ 3 3 = 6` `+ 3 3 = 6` | Repetition alone, with nothing to repair |
+# | Errors with a retry token | `+ 3 3 = 8` `<RETRY>` `+ 3 3 = 6` | Errors that are easy to count afterwards |
 #
 # The retry token follows {cite:t}`ye2024mistakes`. The model must still check the sum, to know when to write it.
 #
 # (paper-table-1)=
 # ## Length and accuracy
 #
-# Slips make the task much harder to learn, so these models have three layers, and their sums are shorter than in
+# Errors make the task much harder to learn, so these models have three layers, and their sums are shorter than in
 # {doc}`the scaling chapter <04_scaling>`. The figure shows every step size, so long chains are on the left. The table under it takes
 # each seed's most accurate step size, and gives the accuracy and the length $N^*$ there. Lengths are averaged over seeds and
 # difficulties by their {term}`geometric mean`, the average that suits ratios.
@@ -122,11 +122,11 @@ accuracies = corrected.values[:, 0].mean(axis=(0, 2))
 best_index = accuracies.argmax()
 even_index = (corrected.lengths[0] == corrected.lengths[0, best_index]).argmax()
 display_markdown(
-    f"**The clean model's best length is {format_quantity(ratio, 'times')} that of the model with slips,** and {format_quantity(control_ratio, 'times')} "
+    f"**The clean model's best length is {format_quantity(ratio, 'times')} that of the model with errors,** and {format_quantity(control_ratio, 'times')} "
     "that of the model with repeats alone.\n\n"
-    f"The fitted curve of the scaling chapter would give {format_quantity(fitted_ratio, 'times')} for the slips. It represents each length by its smallest "
+    f"The fitted curve of the scaling chapter would give {format_quantity(fitted_ratio, 'times')} for the errors. It represents each length by its smallest "
     "step size, and that misleads here, because these models do best with a large first step and a small second one. "
-    f"At $T$ = {corrected.difficulties[0]}, step sizes {corrected.step_sizes[even_index]} and {corrected.step_sizes[best_index]} give the same length, but the model with slips scores "
+    f"At $T$ = {corrected.difficulties[0]}, step sizes {corrected.step_sizes[even_index]} and {corrected.step_sizes[best_index]} give the same length, but the model with errors scores "
     f"{format_quantity(accuracies[even_index], 'percent', 0)} with one and {format_quantity(accuracies[best_index], 'percent', 0)} with the other."
 )
 
@@ -135,8 +135,8 @@ display_markdown(
 # 3 and 5 with it. It gives no accuracies. Our figure shows why they are needed: the best length can shrink because
 # short chains got better, or because long chains got worse.
 #
-# Now compare the curves in pairs. If repair moved the peak, then repeats without slips, which teach no repair,
-# should look like the clean model. And the retry token, which teaches the same repair, should look like the slips.
+# Now compare the curves in pairs. If repair moved the peak, then repeats without errors, which teach no repair,
+# should look like the clean model. And the retry token, which teaches the same repair, should look like the errors.
 # If *repetition* moved it, the pairs should be the other way round.
 #
 # ## Why would repetition hurt?
@@ -147,7 +147,7 @@ display_markdown(
 # A retry token makes that easy.
 #
 # This explanation makes a prediction. A model that cannot count repeats can still keep to the *average* pace of its
-# training data. So in a test, where it has no slips to redo, it should write about 1.3 steps for each addition, and
+# training data. So in a test, where it has no errors to redo, it should write about 1.3 steps for each addition, and
 # end too late. The table counts the steps that each model writes beyond those that are needed, on the longest
 # chains.
 
@@ -170,8 +170,8 @@ display_markdown(
 # %% [markdown]
 # ## Does the model repair?
 #
-# With {term}`greedy decoding` a model seldom makes the slips that it was trained on, since the right digit is still
-# the most probable one. So we inject a slip for it. We write the right chain up to its middle step, put a wrong
+# With {term}`greedy decoding` a model seldom makes the errors that it was trained on, since the right digit is still
+# the most probable one. So we inject an error for it. We write the right chain up to its middle step, put a wrong
 # digit there, and let the model go on. The table has four measures, each averaged over step
 # sizes:
 #
@@ -214,7 +214,7 @@ clean_length, corrected_length, unrepaired_length, marked_length = map(
     format_best_length, (models[CLEAN.label], models[CORRECTED.label], without_repairs, models[MARKED.label])
 )
 display_markdown(
-    f"The best length is {clean_length} for clean data, {corrected_length} with slips, and {unrepaired_length} with slips "
+    f"The best length is {clean_length} for clean data, {corrected_length} with errors, and {unrepaired_length} with errors "
     f"when repaired chains count as wrong. With the retry token it is {marked_length}."
 )
 
@@ -237,9 +237,9 @@ if extended_conditions:
     display_figure(
         plot_accuracy_by_model(extended_models, "step"),
         caption=f"The same axes and marks, after {extended_run.recipe.steps:,} updates in place of {base_run.recipe.steps:,}, on sums of up to "
-        f"{extended_run.task.max_difficulty} additions. On the longest chains, accuracy is {corrected_accuracy} with slips and {clean_accuracy} "
+        f"{extended_run.task.max_difficulty} additions. On the longest chains, accuracy is {corrected_accuracy} with errors and {clean_accuracy} "
         f"without. {result.describe_method(*extended_models)}",
-        alt="Accuracy against the step size after longer training on shorter sums, with and without slips.",
+        alt="Accuracy against the step size after longer training on shorter sums, with and without errors.",
     )
     for name, outcomes in extended_models.items():
         lowest_accuracies = outcomes.values.mean(axis=-1).min(axis=(1, 2))
@@ -253,7 +253,7 @@ else:
 
 # %% [markdown]
 # So the data can be learnt, at a high price. But by then nearly every length is at the {term}`ceiling` of 100%, where no
-# best length can be located. We found no setting for two CPU cores at which the model with slips has learnt long
+# best length can be located. We found no setting for two CPU cores at which the model with errors has learnt long
 # chains and the clean one still has a peak.
 
 # %% [markdown]
@@ -261,7 +261,7 @@ else:
 #
 # The paper makes two claims: that the best length gets shorter, and that accuracy does not suffer. For the second,
 # a drop in accuracy of up to 5 {term}`points <percentage point>` counts as none. Both tests compare the clean and the
-# slips models of the first figure. The test of length was fixed before these runs, and fits a curve to one step size for each length.
+# error-trained models of the first figure. The test of length was fixed before these runs, and fits a curve to one step size for each length.
 # As we saw, that overstates the shortening. Its verdict is inconclusive by either measure, because the control shortens as much.
 
 # %% tags=["remove-input"]
@@ -288,8 +288,8 @@ summaries.display_differences(correction.SETUPS, result.profile)
 #
 # :::{exercise}
 # :nonumber:
-# A greedy model writes no slips. Write `compute_clean_fraction(p, steps)`: the share of training chains with that
-# many steps that have no slip either.
+# A greedy model writes no errors. Write `compute_clean_fraction(p, steps)`: the share of training chains with that
+# many steps that have no error either.
 # :::
 
 
@@ -300,12 +300,12 @@ def compute_clean_fraction(p, steps):
 
 # %%
 assert np.isclose(compute_clean_fraction(0.3, 12), 0.0138, atol=1e-4), (
-    "Every one of the steps must be free of a slip."
+    "Every one of the steps must be free of an error."
 )
 
 # %% [markdown]
 # :::{dropdown} Answer
-# It is $(1 - p)^N$, which is 1.4% for 12 steps at $p = 0.3$. So a long chain without slips, which is what the model
+# It is $(1 - p)^N$, which is 1.4% for 12 steps at $p = 0.3$. So a long chain without errors, which is what the model
 # writes in a test, is something that it has hardly ever seen in training.
 # :::
 

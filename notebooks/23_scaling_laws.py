@@ -225,7 +225,7 @@ display_figure(
 # %% [markdown]
 # ## A check without calculus
 #
-# A proof can hide a slip, so we also search each accuracy curve numerically for its peak. The peaks must obey all
+# A proof can hide an error, so we also search each accuracy curve numerically for its peak. The peaks must obey all
 # three laws up to $T/C = 0.9$. And the difficulty that has the longest best chain of all must be the crossing that we
 # just found.
 

@@ -22,7 +22,7 @@
 #
 # One formula is misprinted, and one corollary overlooks exact ties. Two more are ambiguous, because one symbol names
 # both the optimum and its bound. Only Theorems I.3 and I.6, both in the appendix, claim something substantive that is
-# false. We read a scanned text of one revision of arXiv 2502.07266, so a slip in a formula may belong to that copy.
+# false. We read a scanned text of one revision of arXiv 2502.07266, so an error in a formula may belong to that copy.
 # The page runs in a few seconds on one core.
 
 # %% tags=["parameters"]
@@ -340,7 +340,7 @@ display_markdown(
 )
 
 # %% [markdown]
-# ## Slips that change no result
+# ## Errors that change no result
 #
 # These matter only if you are following the paper's proofs line by line, and they use its symbols.
 #

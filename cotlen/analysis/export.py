@@ -5,7 +5,6 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-import matplotlib as mpl
 import polars as pl
 
 from cotlen.analysis import figures
@@ -16,7 +15,6 @@ from cotlen.errors import require
 from cotlen.utils.files import write_atomically
 
 MANIFEST_NAME = "cotlen-figures.json"
-_TRUETYPE_FONTS = 42  # publishers refuse matplotlib's default, Type 3
 _FORMULA_PREFIX = r"^([=+\-@\t\r])"  # a spreadsheet evaluates a cell that starts with one of these
 
 
@@ -60,10 +58,7 @@ def save_figures(analysis: AnalysisResult, directory: Path) -> None:
     ) as path:  # first, so that an interrupted export can be rerun
         path.write_text(json.dumps(manifest, indent=1))
     for stem, spec, table in exports:
-        with (
-            write_atomically(directory / f"{stem}.pdf") as path,
-            mpl.rc_context({"pdf.fonttype": _TRUETYPE_FONTS}),
-        ):
+        with write_atomically(directory / f"{stem}.pdf") as path:
             spec.draw().savefig(path, format="pdf", metadata={"CreationDate": None})
         with write_atomically(directory / f"{stem}.csv") as path:
             table.with_columns(pl.col(pl.String).str.replace(_FORMULA_PREFIX, "'${1}")).write_csv(path)

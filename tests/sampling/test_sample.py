@@ -27,7 +27,7 @@ def sampling(tiny_llm):
 
 @pytest.fixture
 def output_path(tmp_path):
-    return tmp_path / "replies.jsonl"
+    return tmp_path / "responses.jsonl"
 
 
 def read_rows(path):
@@ -116,7 +116,7 @@ def test_a_foreign_file_is_not_modified(sampling, output_path, content):
 
 def test_a_second_writer_is_rejected(sampling, output_path):
     with (
-        FileLock(output_path.with_name(".replies.jsonl.lock")),
+        FileLock(output_path.with_name(".responses.jsonl.lock")),
         pytest.raises(CotlenError, match="another process"),
     ):
         sample(sampling, output_path, LOCAL)
@@ -185,7 +185,7 @@ def test_a_damaged_row_is_named_with_a_remedy_that_works(sampling, output_path, 
     sample(sampling, output_path, LOCAL)
     lines = output_path.read_text().splitlines(keepends=True)
     output_path.write_text("".join([lines[0], json.dumps(json.loads(lines[1]) | damage) + "\n", *lines[2:]]))
-    with pytest.raises(CotlenError, match=r"replies\.jsonl, line 2 .*delete that line"):
+    with pytest.raises(CotlenError, match=r"responses\.jsonl, line 2 .*delete that line"):
         sample(sampling, output_path, LOCAL)
     output_path.write_text("".join([lines[0], *lines[2:]]))
     assert sample(sampling, output_path, LOCAL) == 1

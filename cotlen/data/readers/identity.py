@@ -94,7 +94,7 @@ def identify_questions(table: pl.DataFrame, notes: list[str]) -> pl.DataFrame:
         table = _split_by_text(table.with_columns(text="full_text"), list(MODEL_QUESTION))
         table = table.with_columns(text=pl.when("is_text_identifying").then(text))
     if table["is_split"].any():
-        notes.append("Different questions share an id, so they are told apart by subject or text.")
+        notes.append("Different questions share an id, so they are distinguished by subject or text.")
     if _describe_conflict(table, ["model", *QUESTION], "gold_form"):
         canonical_golds = table.with_columns(pl.col("gold").first().over("gold_form"))
         raise CotlenError(
