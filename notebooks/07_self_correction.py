@@ -78,7 +78,7 @@ print(format_chain(task.text(chains.tokens[0])))
 # %% tags=["remove-input"]
 result = results.load("correction", profile)
 CLEAN, CORRECTED, MARKED = correction.CLEAN, correction.CORRECTED, correction.MARKED
-models = {condition.label: result.cells(condition) for condition in correction.CONDITIONS}
+models = {condition.description: result.cells(condition) for condition in correction.CONDITIONS}
 
 
 # %% tags=["remove-input"]
@@ -106,7 +106,7 @@ display_table(
     for name, outcomes in models.items()
 )
 clean, corrected, repeated = (
-    models[condition.label] for condition in (CLEAN, CORRECTED, correction.REPEATED)
+    models[condition.description] for condition in (CLEAN, CORRECTED, correction.REPEATED)
 )
 ratio, control_ratio = (
     (
@@ -152,10 +152,10 @@ display_markdown(
 # chains.
 
 # %% tags=["remove-input"]
-step_count = models[CLEAN.label].lengths[-1, 0]
+step_count = models[CLEAN.description].lengths[-1, 0]
 display_table(
     {
-        "Data": condition.label.capitalize(),
+        "Data": condition.description.capitalize(),
         f"Beyond the {step_count} steps needed": format_quantity(
             correction.estimate_extra_steps(result, condition), "steps", 1
         ),
@@ -195,7 +195,7 @@ extended_conditions = [
 ]
 display_table(
     {
-        "Data": condition.label.capitalize(),
+        "Data": condition.description.capitalize(),
         "Notices": format_rate(condition.with_injected_error(), "noticed"),
         "Repairs": format_rate(condition.with_injected_error(), "repaired"),
         "False alarms": format_rate(condition.with_injected_error(), "false_alarm"),
@@ -211,7 +211,8 @@ display_table(
 # %% tags=["remove-input"]
 without_repairs = result.cells(CORRECTED, column=pl.col("correct") & (pl.col("repairs") == 0))
 clean_length, corrected_length, unrepaired_length, marked_length = map(
-    format_best_length, (models[CLEAN.label], models[CORRECTED.label], without_repairs, models[MARKED.label])
+    format_best_length,
+    (models[CLEAN.description], models[CORRECTED.description], without_repairs, models[MARKED.description]),
 )
 display_markdown(
     f"The best length is {clean_length} for clean data, {corrected_length} with errors, and {unrepaired_length} with errors "
@@ -226,7 +227,7 @@ display_markdown(
 
 # %% tags=["remove-input"]
 if extended_conditions:
-    extended_models = {condition.label: result.cells(condition) for condition in extended_conditions}
+    extended_models = {condition.description: result.cells(condition) for condition in extended_conditions}
     extended_run, base_run = (
         setups[result.profile].base for setups in (correction.EXTENDED_SETUPS, correction.SETUPS)
     )
