@@ -10,11 +10,9 @@ from cotlen.vote.frontier_schema import Frontier, Policy
 
 def _has_other_shape(result: ShapeTests | GroupResult, other: ShapeTests | GroupResult | None) -> bool:
     other_shape = other["shape"] if other else "unknown"
-    # Where the other reading has too little data, "none" stands: it claims no effect.
-    return result["shape"] not in ("unknown", other_shape) and (result["shape"], other_shape) != (
-        "none",
-        "unknown",
-    )
+    if result["shape"] == "none" and other_shape == "unknown":
+        return False  # the other reading has too little data, and "none" claims no effect
+    return result["shape"] not in ("unknown", other_shape)
 
 
 def _has_other_budget(result: ModelResult | GroupResult, other: ModelResult | GroupResult | None) -> bool:

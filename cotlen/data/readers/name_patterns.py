@@ -77,6 +77,13 @@ def suggests_token_field(name: str) -> bool:
     return matches_pattern(name, _REPORTED_PATTERN) or suggests_role(name, "truncated")
 
 
+def suggests_completion(name: str) -> bool:
+    """Whether `name` is that of a flag which is false, and not true, for a truncated response."""
+    return matches_pattern(name, ("finished|complete|completed|eos", "!not|no")) and not suggests_role(
+        name, "truncated"
+    )
+
+
 def is_reference(name: str) -> bool:
     return matches_pattern(name, (_REFERENCE,))
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import polars as pl
 
-from cotlen.data.readers import values
+from cotlen.data.readers import name_patterns, values
 from cotlen.data.readers.batch import Batch
 from cotlen.data.readers.fields import normalize_name
 
@@ -65,11 +65,14 @@ def read_outcome_columns(batch: Batch) -> dict[str, list[Any]]:
     if batch.has_role("status"):
         statuses = batch.read_column("status", lambda value: normalize_name(str(value)) in _ERROR_STATUSES)
         errors = ["request" if is_error else error for is_error, error in zip(statuses, errors, strict=True)]
+    truncated = batch.read_column("truncated")
+    if name_patterns.suggests_completion(batch.mapping.fields.get("truncated", "")):
+        truncated = [None if is_finished is None else not is_finished for is_finished in truncated]
     return {
         "finish_reason": reasons,
         "finish_class": [classes[reason] for reason in reasons],
         "error_class": errors,
-        "truncated": batch.read_column("truncated"),
+        "truncated": truncated,
         "forced": batch.read_column("forced"),
     }
 

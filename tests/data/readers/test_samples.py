@@ -332,6 +332,22 @@ def test_a_field_that_resembles_a_count_or_a_flag_is_named(fields):
     assert f"No role was found for {next(iter(fields))!r}" in read_samples(make_rows(**fields)).notes[0]
 
 
+@pytest.mark.parametrize(
+    ("field", "expected"),
+    [
+        ("finished", False),
+        ("hit_eos", False),
+        ("not_finished", True),
+        ("incomplete", True),
+        ("cut_before_eos", True),
+    ],
+)
+def test_a_named_flag_of_completion_is_the_opposite_of_truncation(field, expected):
+    assert read_table(make_rows(**{field: True}), truncated=field)["truncated"].unique().to_list() == [
+        expected
+    ]
+
+
 @pytest.mark.parametrize("unlimited", [-1, None, "none", "inf", math.inf])
 @pytest.mark.parametrize("field", ["thinking_budget", "max_tokens"])
 def test_budgets_are_assigned_and_are_not_settings(field, unlimited):
