@@ -187,7 +187,7 @@ for (name, check), style_kwargs in zip(checks.items(), get_ordered_styles(len(ch
     left.scatter(check["independent"], check["exact"], s=14, label=name, **style_kwargs)
     guess_rates = (
         check.group_by("step_size")
-        .agg(guess_rate=pl.col("lucky").sum() / (1 - pl.col("exact")).sum())
+        .agg(guess_rate=pl.col("correct_despite_error").sum() / (1 - pl.col("exact")).sum())
         .sort("step_size")
     )
     right.plot(guess_rates["step_size"], guess_rates["guess_rate"], markersize=4, **style_kwargs)

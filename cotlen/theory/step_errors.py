@@ -32,7 +32,7 @@ def estimate_boundary(rows: pl.DataFrame, threshold: float = 0.9) -> Estimate:
 def compare_with_independence(rows: pl.DataFrame) -> pl.DataFrame:
     """Return each cell's fraction of `exact` chains, and its prediction under `independent` steps.
 
-    Each step keeps its own measured error rates, so only independence is assumed. The column `lucky` is the
+    Each step keeps its own measured error rates, so only independence is assumed. The column `correct_despite_error` is the
     fraction of chains that have an error and a correct final answer.
     """
     cell_keys = ["seed", "difficulty", "step_size"]
@@ -44,10 +44,14 @@ def compare_with_independence(rows: pl.DataFrame) -> pl.DataFrame:
         step_accuracy=(_QUESTION_ERRORS == 0).mean() * (_ANSWER_ERRORS == 0).mean()
     ).group_by(cell_keys)
     is_correct_despite_error = pl.col("correct") & ~pl.col("exact")
-    observed = rows.group_by(cell_keys).agg(pl.col("exact").mean(), lucky=is_correct_despite_error.mean())
+    observed = rows.group_by(cell_keys).agg(
+        pl.col("exact").mean(), correct_despite_error=is_correct_despite_error.mean()
+    )
     joined = observed.join(by_cell.agg(independent=pl.col("step_accuracy").product()), on=cell_keys)
     return (
-        joined.group_by(cell_keys[1:]).agg(pl.col("exact", "independent", "lucky").mean()).sort(cell_keys[1:])
+        joined.group_by(cell_keys[1:])
+        .agg(pl.col("exact", "independent", "correct_despite_error").mean())
+        .sort(cell_keys[1:])
     )
 
 

@@ -139,7 +139,7 @@ def test_the_headline_counts_truncated_responses_and_a_majority_gives_no_verdict
     assert "higher token limit" in model["verdict"] and model["grading"]["failure"] is None
 
 
-def test_stripped_thinking_without_a_token_count_cannot_be_told():
+def test_stripped_thinking_without_a_token_count_has_no_verdict():
     model = analyze_model(build_response_table(1).with_columns(thinking_stripped=True))
     assert model["shape"] == "unknown" and "hidden or stripped" in model["verdict"]
 
