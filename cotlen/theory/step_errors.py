@@ -32,8 +32,8 @@ def estimate_boundary(rows: pl.DataFrame, threshold: float = 0.9) -> Estimate:
 def compare_with_independence(rows: pl.DataFrame) -> pl.DataFrame:
     """Return each cell's fraction of `exact` chains, and its prediction under `independent` steps.
 
-    Each step keeps its own measured error rates, so only independence is assumed. The column `correct_despite_error` is the
-    fraction of chains that have an error and a correct final answer.
+    Each step keeps its own measured error rates, so only independence is assumed. The column
+    `correct_despite_error` is the fraction of chains that have an error and a correct final answer.
     """
     cell_keys = ["seed", "difficulty", "step_size"]
     steps = rows.select(*cell_keys, _QUESTION_ERRORS, _ANSWER_ERRORS, step=pl.int_ranges("requested_length"))

@@ -13,7 +13,11 @@ import torch
 from cotlen.book import checks
 from cotlen.book.checks.comparison import assert_matches_package
 
-NOTEBOOKS = sorted(Path(__file__).parents[2].glob("notebooks/1[6-9]_*.py"))
+NOTEBOOKS = [
+    path
+    for name in ("model", "decoding", "policy_update", "vote")
+    for path in Path(__file__).parents[2].glob(f"notebooks/??_{name}.py")
+]
 SOLUTION_NAMES = {
     "check_attention": "compute_attention",
     "check_cached_attention": "attend_with_cache",

@@ -248,9 +248,11 @@ def simulate_responses(accuracies, model="small", weights=None):
     )
 
 
-def evaluate_responses(*tables, study="llms", **columns):
+def evaluate_responses(*tables, study="llms", examples=(), **columns):
     samples = read_samples(pl.concat(tables)).table.with_columns(source=pl.lit("simulated"), **columns)
-    runs = [{"model": name, "seed": 0} for name in samples["model"].unique()]
+    runs = [
+        {"model": name, "seed": 0, "settings": {"examples": examples}} for name in samples["model"].unique()
+    ]
     return {row.id: row for row in StudyResult(study, "laptop", samples, runs).findings()}
 
 
@@ -258,6 +260,13 @@ def test_an_assigned_peak_is_reproduced_at_its_true_size():
     row = evaluate_responses(simulate_responses([0.4, 0.6, 0.8, 0.7, 0.6]))["u-llms"]
     assert_verdict(row, "reproduced")
     assert row.interval[0] < 0.2 < row.interval[1] < 0.35
+
+
+def test_a_rise_to_the_finest_worked_example_counts_against_the_inverted_u():
+    rows = evaluate_responses(simulate_responses([0.3, 0.4, 0.6, 0.9]), examples=["one for each step size"])
+    for claim in ("u-llms", "best-beats-longest"):
+        assert_verdict(rows[claim], "not reproduced")
+        assert rows[claim].interval[0] < 0.6 - 0.9 < rows[claim].interval[1]
 
 
 def test_longer_incorrect_responses_create_no_effect():
