@@ -49,8 +49,8 @@ def list_unrun_findings(*claim_ids: str) -> list[Finding]:
         if study.paper_models and not is_recorded:
             command = study.paper_command or f"cotlen run {name} --profile paper --record"
             findings += [
-                Finding(claim.id, "not run", scale=study.paper_models, command=command)
-                for claim in study.claims
+                Finding(claim_id, "not run", scale=study.paper_models, command=command)
+                for claim_id in dict.fromkeys(claim.id for claim in study.claims)
             ]
     return [finding for finding in findings if not claim_ids or finding.id in claim_ids]
 

@@ -94,7 +94,7 @@ display_figure(
         f"{format_quantity(outcomes.values[:, -1, 0].mean(), 'percent', 0)} for {name}"
         for name, outcomes in models.items()
     )
-    + f". {result.describe_method(*models)}",
+    + f". {result.describe_method(*correction.CONDITIONS)}",
     alt="Accuracy against the step size for four kinds of training data, a panel for each difficulty.",
 )
 display_table(
@@ -239,7 +239,7 @@ if extended_conditions:
         plot_accuracy_by_model(extended_models, "step"),
         caption=f"The same axes and marks, after {extended_run.recipe.steps:,} updates in place of {base_run.recipe.steps:,}, on sums of up to "
         f"{extended_run.task.max_difficulty} additions. On the longest chains, accuracy is {corrected_accuracy} with errors and {clean_accuracy} "
-        f"without. {result.describe_method(*extended_models)}",
+        f"without. {result.describe_method(*extended_conditions)}",
         alt="Accuracy against the step size after longer training on shorter sums, with and without errors.",
     )
     for name, outcomes in extended_models.items():

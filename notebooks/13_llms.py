@@ -326,7 +326,7 @@ if not models:
 # ## The verdicts
 #
 # Only assigned lengths can show an effect, so the published responses cannot decide a {term}`verdict`, whatever their intervals. They neither show an
-# {term}`inverted U` nor rule one out. A result for several models is their mean. Every "best length" in these cards is held out, so it can score below the longest.
+# {term}`inverted U` nor rule one out. A result for several models is their mean. Each length that these cards compare with the longest is chosen on other questions.
 
 # %% tags=["remove-input"]
 summaries.display_scorecard(scorecard_rows, linked=False)

@@ -176,6 +176,7 @@ class StudyResult:
 
     def describe_method(self, *models: ModelId) -> str:
         """Return the end of a caption about `models`: the sample size, what the intervals cover, and `origin`."""
+        require(self.has_models(*models), f"the {self.study} study lacks one of {list(map(str, models))}")
         seed_counts = sorted({len(self.get_seeds(model)) for model in models})
         questions = f"{self.select_samples(models[0])['question'].n_unique():,} test questions a cell"
         if seed_counts == [1]:

@@ -138,7 +138,7 @@ def evaluate_claims(result: StudyResult) -> list[Finding]:
 STUDY = Study(
     build_jobs,
     evaluate_claims,
-    claims=response_claims.CLAIMS,
+    claims=response_claims.ASSIGNED_CLAIMS,
     downloads="models",
     paper_models="Qwen2.5 1.5B to 72B, with forced steps",
 )

@@ -204,7 +204,7 @@ def describe_assigned_steps(result: StudyResult) -> str:
 STUDY = Study(
     build_jobs,
     evaluate_claims,
-    claims=response_claims.CLAIMS,
+    claims=response_claims.ASSIGNED_CLAIMS,
     observers={response_claims.INVERTED_U: describe_assigned_steps},
     downloads="models",
     paper_models="Qwen2.5 1.5B to 72B",

@@ -44,6 +44,11 @@ BEST_BEATS_LONGEST = Claim(
     short="Does an LLM's best length beat its longest?",
     wording="The best length scores {:points:above:below} the longest.",
 )
+SHORTER_BEATS_LONGEST = replace(  # the same claim, on a curve with closed ends
+    BEST_BEATS_LONGEST,
+    measure="held-out accuracy of the best shorter length minus the longest, by assigned length",
+    wording="The best of the shorter lengths scores {:points:above:below} the longest.",
+)
 LARGER_PEAK_EARLIER = Claim(
     "larger-llms-peak-earlier",
     source="Figure 2a; Tables 2, 3, 5",
@@ -64,6 +69,7 @@ HARDER_PEAK_LATER = Claim(
     wording="The best length of the hardest questions is {:steps:longer:shorter} than that of the easiest.",
 )
 CLAIMS = (INVERTED_U, BEST_BEATS_LONGEST, LARGER_PEAK_EARLIER, HARDER_PEAK_LATER)
+ASSIGNED_CLAIMS = (*CLAIMS, SHORTER_BEATS_LONGEST)
 
 PEAK_SHIFT = Criterion(1.0)  # the smallest difference in N* that counts
 
@@ -275,6 +281,8 @@ def _evaluate_fall(curves: Sequence[LengthCurve], evidence: Evidence, variable: 
     ]
     fall = _average_effects([curve.fall for curve in curves])
     measure = f"held-out accuracy of the best length minus the longest, {variable}"
+    if all(curve.has_closed_ends for curve in curves):
+        measure = SHORTER_BEATS_LONGEST.measure
     return evaluate_claim(BEST_BEATS_LONGEST.id, measure, fall, ACCURACY_GAIN, evidence, limitations)
 
 

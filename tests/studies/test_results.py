@@ -3,6 +3,7 @@
 import pytest
 
 from cotlen import results, store
+from cotlen.errors import CotlenError
 from cotlen.jobs.scheduler import SchedulerConfig
 from cotlen.studies import SETUPS
 from cotlen.utils.stored_files import read_table
@@ -61,3 +62,5 @@ def test_a_study_keeps_and_counts_stalled_runs():
     assert result.samples["seed"].unique().sort().to_list() == [1, 2]
     assert "2 seeds, 2 of 2 runs stalled" in result.findings()[0].scale
     assert "there are 2" in result.describe_method(setup.base.size)
+    with pytest.raises(CotlenError, match="lacks one of"):
+        result.describe_method(setup.base.size, "another model")
