@@ -12,6 +12,7 @@ import numpy as np
 from cotlen.data.readers.values import parse_text
 from cotlen.errors import CotlenError, require, require_positive_integers
 from cotlen.grading import get_canonical_key, read_answer
+from cotlen.grading.forms import normalize
 from cotlen.vote.parallel import MAX_ANSWERS, SAMPLE_COUNT, STOPPING_LEAD, decide_votes
 
 # An interrupted response arrives early and may end in an intermediate result, so it must not vote.
@@ -67,10 +68,16 @@ def _create_sampler(source: Any, request: dict[str, Any]) -> Callable[[int], Awa
     return partial(_stream_response, source, request)
 
 
+def _extract_any_answer(response: str) -> str | None:
+    """Return an option's letter, or else the answer in the spelling of `extract_answer`."""
+    answer = read_answer(response, None).answer
+    return answer if answer is None or len(answer) == 1 else normalize(answer) or None
+
+
 def _read_vote(response: str, extract: Callable[[str], Any] | None) -> tuple[Any, str | None]:
     """Return the answer of `response`, and the key that equal answers share."""
     require(isinstance(response, str), f"source must return a response's text, not {type(response).__name__}")
-    answer = extract(response) if extract else read_answer(response, None).answer
+    answer = (extract or _extract_any_answer)(response)
     text = parse_text(answer)
     return answer, None if text is None else get_canonical_key(text)
 

@@ -172,3 +172,13 @@ def test_the_replay_scores_each_question_and_gives_a_short_one_all_of_its_sample
     assert scores.accuracy.tolist() == [[0, 1]] * 3
     assert scores.length_spent.tolist() == [[40, 1600], [40, 1200], [40, 400]]
     assert scores.latency.tolist() == [[30, 100], [30, 100], [40, 400]]
+
+
+@pytest.mark.parametrize(
+    ("response", "expected"), [("4 + 5 = 9", "9"), ("So \\boxed{0.5}.", "1/2"), ("The answer is (K).", "K")]
+)
+def test_the_winning_answer_has_its_canonical_spelling(response, expected):
+    async def generate():
+        return response
+
+    assert asyncio.run(parallel_vote(generate)).answer == expected
