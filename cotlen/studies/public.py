@@ -15,6 +15,7 @@ from cotlen.studies.base import RECORDED_DIRECTORY, Study, StudyResult, get_tabl
 from cotlen.studies.profiles import Profile
 from cotlen.studies.vote_claims import FILTERED_VOTE_WINS, evaluate_votes
 from cotlen.utils.serialization import stored_name
+from cotlen.utils.stored_files import read_table
 
 # The values of the `source` column.
 ONE_EXAM = "one mixed exam"
@@ -63,8 +64,8 @@ def describe_difficulty_correlation(result: StudyResult) -> str:
 
 def describe_reasoning_vote(_: StudyResult) -> str:
     """Give Length-Filtered Vote's gain on Qwen3, from the recorded table of the reasoning study."""
-    table = pl.scan_parquet(get_table_path(RECORDED_DIRECTORY, "reasoning", "laptop"))
-    gains = table.filter(kind="vote", vote="length_filtered").select("value", "low", "high").collect()
+    table = read_table(get_table_path(RECORDED_DIRECTORY, "reasoning", "laptop"), "reinstall cotlen")
+    gains = table.filter(kind="vote", vote="length_filtered").select("value", "low", "high")
     value, *interval = gains.row(0)
     template = (
         "On Qwen3 reasoning models, which have no test below, its gain over majority vote is {:points}."

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 
-import numpy as np
 import polars as pl
 
 from cotlen.data.samples import QUESTION
@@ -12,7 +11,7 @@ from cotlen.stats.verdicts import Finding, evaluate_claim
 from cotlen.studies.base import VOTE_GAIN, StudyResult
 from cotlen.studies.response_claims import build_evidence, compute_chance_accuracy
 from cotlen.studies.validity import check_ceiling, check_chance
-from cotlen.vote.curves import compare_votes
+from cotlen.vote.curves import measure_vote_gain
 
 FILTERED_VOTE_WINS = Claim(
     "filtered-vote-wins",
@@ -51,21 +50,20 @@ def evaluate_votes(result: StudyResult) -> list[Finding]:
     """Return one row for each source, pooled over its models."""
     rows = []
     for table in result.samples.partition_by("source"):
-        comparisons, gains = compare_votes(table)
-        voted = {name: comparison for name, comparison in comparisons.items() if comparison["curves"]}
+        vote = measure_vote_gain(table, "length_filtered")
         limitations = []
-        if voted:
-            curves = [comparison["curves"]["majority"] for comparison in voted.values()]
-            majority = np.mean([point["accuracy"]["estimate"] for curve in curves for point in curve[1:]])
+        if vote:
             limitations = [
-                check_chance("majority vote", majority, compute_chance_accuracy(table)),
-                check_ceiling("majority vote", majority),
-                check_filtering((table.filter(model=name), voted[name]["group_width"]) for name in voted),
+                check_chance("majority vote", vote.majority_accuracy, compute_chance_accuracy(table)),
+                check_ceiling("majority vote", vote.majority_accuracy),
+                check_filtering(
+                    (table.filter(model=name), width) for name, width in vote.group_widths.items()
+                ),
             ]
         evidence = build_evidence(
             result, table["source"][0], table["model"].unique(maintain_order=True).to_list()
         )
-        gain = Estimate.from_dict(gains.get("length_filtered"))
+        gain = Estimate.from_dict(vote.held_out_gain if vote else None)
         rows.append(
             evaluate_claim(FILTERED_VOTE_WINS.id, VOTE_MEASURE, gain, VOTE_GAIN, evidence, limitations)
         )

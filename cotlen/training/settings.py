@@ -10,6 +10,7 @@ import numpy as np
 from cotlen.errors import require, require_positive_fields
 from cotlen.model.config import Size
 from cotlen.tasks import Arithmetic, Task
+from cotlen.tasks.caching import cache_for_built_in_tasks
 from cotlen.tasks.chains import build_reference_chains
 from cotlen.tasks.splits import Split, get_held_out_questions
 from cotlen.utils.serialization import neutral, stored_as
@@ -182,6 +183,21 @@ class Lessons:
         require(0 <= self.error_rate < 1, f"error_rate must be in [0, 1), got {self.error_rate}")
 
 
+@cache_for_built_in_tasks
+def _measure_longest_chain(task: Task, has_errors: bool) -> int:
+    question = task.questions(np.random.default_rng(0), task.max_difficulty, 1)
+    error_offsets = np.ones((1, task.max_difficulty), np.int64) if has_errors else None
+    return max(len(build_reference_chains(task, question, t, error_offsets).roles) for t in task.step_sizes)
+
+
+@cache_for_built_in_tasks
+def _measure_chains(task: Task, difficulty: int, grid: "Grid") -> dict[int, int]:
+    """Return the token count at each step size of `grid`. Raises `CotlenError` if its split has too few questions."""
+    question = get_held_out_questions(task, difficulty, grid.questions, grid.split)[:1]
+    step_sizes = grid.step_sizes or (task.max_step,)
+    return {step: len(build_reference_chains(task, question, step).roles) for step in step_sizes}
+
+
 @dataclass(frozen=True)
 class Run:
     """The settings that determine one trained model.
@@ -224,12 +240,7 @@ class Run:
     @cached_property
     def max_chain_length(self) -> int:
         """The token count of the longest training example."""
-        question = self.task.questions(np.random.default_rng(0), self.task.max_difficulty, 1)
-        error_offsets = np.ones((1, self.task.max_difficulty), np.int64) if self.lessons.error_rate else None
-        return max(
-            len(build_reference_chains(self.task, question, t, error_offsets).roles)
-            for t in self.task.step_sizes
-        )
+        return _measure_longest_chain(self.task, self.lessons.error_rate > 0)
 
     @property
     def context(self) -> int:
@@ -310,9 +321,7 @@ class Grid:
                 1 <= difficulty <= context,
                 f"difficulty T = {difficulty} is outside 1..{context}, the context",
             )
-            question = get_held_out_questions(task, difficulty, self.questions, self.split)[:1]
-            for step in self.step_sizes or (task.max_step,):
-                length = len(build_reference_chains(task, question, step).roles)
+            for step, length in _measure_chains(task, difficulty, self).items():
                 require(
                     length <= context,
                     f"T = {difficulty} at t = {step} takes {length} tokens, more than the context of {context}",

@@ -2,7 +2,8 @@
 
 import math
 from collections import defaultdict
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, replace
+from statistics import fmean
 
 import numpy as np
 import polars as pl
@@ -50,7 +51,7 @@ def compare_votes(
         comparison["curves"] = {
             name: _build_curve(evaluator, scores[name], scores["majority"]) for name in scores
         }
-        if min(len(set(evaluator.source_ids[evaluator.fold == fold])) for fold in (0, 1)) < MIN_QUESTIONS:
+        if not _can_hold_out(evaluator):
             comparison["reason"] = f"a held-out comparison needs {MIN_QUESTIONS} questions in each half"
         else:
             requests = None if failed is None else failed.filter(model=model)
@@ -60,15 +61,54 @@ def compare_votes(
             )
             _add_recommendation(comparison, evaluator, scores)
         comparison["weights"] = asdict(fold_weights[SELECTION_FOLD])
-        is_test = evaluator.fold == TEST_FOLD
         for name in comparison["held_out"]:
-            gains = _compute_gains(scores[name].accuracy, scores["majority"])
-            test_gains[name].append((gains[is_test], evaluator.source_ids[is_test]))
-    overall_gains = {
-        name: _estimate_mean(*map(np.concatenate, zip(*by_model, strict=True)))
-        for name, by_model in test_gains.items()
-    }
-    return comparisons, overall_gains
+            test_gains[name].append(_select_test_gains(evaluator, scores, name))
+    return comparisons, {name: _pool_gains(by_model) for name, by_model in test_gains.items()}
+
+
+@dataclass(frozen=True)
+class VoteGain:
+    """One vote against majority, over the models of a table that can be voted on."""
+
+    held_out_gain: EstimateSummary | None  # as in `compare_votes`; None if no model has enough questions
+    majority_accuracy: float  # the mean over models and sample counts above 1
+    group_widths: dict[str, float]  # by model
+
+
+def measure_vote_gain(table: pl.DataFrame, name: str, seed: int = 0) -> VoteGain | None:
+    """Score only majority and the vote `name`, which must be neither fitted nor randomized, on `table`.
+
+    The ballots are those of `compare_votes`. Returns None if no model's samples can be voted on.
+    """
+    test_gains, majority_accuracies, group_widths = [], [], {}
+    for (model,), samples in table.group_by("model", maintain_order=True):
+        if _explain_unvotable_table(samples):
+            continue
+        evaluator = VoteEvaluator(samples, table.height, seed)
+        scores = evaluator.score_votes(fold_weights=(), names=("majority", name))
+        majority_accuracies += scores["majority"].accuracy[1:].mean(axis=1).tolist()
+        group_widths[model] = evaluator.group_width
+        if _can_hold_out(evaluator):
+            test_gains.append(_select_test_gains(evaluator, scores, name))
+    if not group_widths:
+        return None
+    return VoteGain(_pool_gains(test_gains) if test_gains else None, fmean(majority_accuracies), group_widths)
+
+
+def _can_hold_out(evaluator: VoteEvaluator) -> bool:
+    return all(len(set(evaluator.source_ids[evaluator.fold == fold])) >= MIN_QUESTIONS for fold in (0, 1))
+
+
+def _select_test_gains(
+    evaluator: VoteEvaluator, scores: dict[str, VoteScores], name: str
+) -> tuple[Array, Array]:
+    """Return the gains of the vote `name` on the test fold's questions, and their source ids."""
+    is_test = evaluator.fold == TEST_FOLD
+    return _compute_gains(scores[name].accuracy, scores["majority"])[is_test], evaluator.source_ids[is_test]
+
+
+def _pool_gains(test_gains: list[tuple[Array, Array]]) -> EstimateSummary:
+    return _estimate_mean(*map(np.concatenate, zip(*test_gains, strict=True)))
 
 
 def _explain_unvotable_table(table: pl.DataFrame) -> str | None:
@@ -169,9 +209,7 @@ def _add_recommendation(
     is_selection, is_test = evaluator.fold == SELECTION_FOLD, evaluator.fold == TEST_FOLD
     majority = scores["majority"]
     held_out = {
-        name: _estimate_mean(
-            _compute_gains(scores[name].accuracy, majority)[is_test], evaluator.source_ids[is_test]
-        )
+        name: _estimate_mean(*_select_test_gains(evaluator, scores, name))
         for name in scores
         if name != "majority"
     }

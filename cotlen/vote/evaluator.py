@@ -1,7 +1,7 @@
 """Paired evaluation of every registered vote on random draws of one model's samples."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from hashlib import blake2b
 
@@ -95,19 +95,20 @@ class VoteEvaluator:
         self.median_length = float(np.median(table["length"].to_numpy()))
         self.group_width = paper.QUESTION_WIDTH * paper.compute_width_scale(table["length"].to_numpy())
 
-    def _encode_ballots(self, size: int) -> tuple[Array, Array]:
-        """Return the answer ids of the first `size` samples of every draw, and the learned vote's features."""
-        answers = rules.rank_densely(self.answers[:, :size])
+    def _compute_features(self, answers: Array) -> Array:
+        """Return the learned vote's features for `answers`, the ids of the first samples of every draw."""
+        size = answers.shape[1]
         lengths = self.lengths[:, :size]
         characters = np.zeros_like(lengths) if self.characters is None else self.characters[:, :size]
-        return answers, learned.compute_features(answers, lengths, characters, self.median_length)
+        return learned.compute_features(answers, lengths, characters, self.median_length)
 
     def build_training_examples(self) -> tuple[list[TrainingExamples], list[TrainingExamples]]:
         """Return the examples of each fold, with one entry for each ballot size above 1."""
         folds: tuple[list[TrainingExamples], list[TrainingExamples]] = ([], [])
         ballot_weight = 1 / (self.draw_count * len(self.ballot_sizes[1:]))
         for size in self.ballot_sizes[1:]:
-            answers, features = self._encode_ballots(size)
+            answers = rules.rank_densely(self.answers[:, :size])
+            features = self._compute_features(answers)
             for fold, examples in enumerate(folds):
                 rows = np.tile(self.fold == fold, self.draw_count)
                 correct = self.correct[rows, :size]
@@ -117,13 +118,13 @@ class VoteEvaluator:
         return folds
 
     def build_ballots(self, size: int, fold_weights: Sequence[LengthWeights]) -> Ballots:
-        """Return the first `size` samples of every draw."""
-        answers, features = self._encode_ballots(size)
+        """Return the first `size` samples of every draw. Without `fold_weights`, the learned vote does not apply."""
+        answers = rules.rank_densely(self.answers[:, :size])
         return Ballots(
             answers=answers,
             lengths=self.lengths[:, :size],
             logprobs=None if self.logprobs is None else self.logprobs[:, :size],
-            features=features,
+            features=self._compute_features(answers) if fold_weights else None,
             correct=self.correct[:, :size],
             fold=np.tile(self.fold, self.draw_count),
             fold_weights=fold_weights,
@@ -132,16 +133,20 @@ class VoteEvaluator:
             rng=self.rng,
         )
 
-    def apply_rules(self, size: int, fold_weights: Sequence[LengthWeights]) -> dict[str, VoteOutcome]:
-        """Return the outcome of each applicable vote on the ballots of `size` samples."""
+    def apply_rules(
+        self, size: int, fold_weights: Sequence[LengthWeights], names: Collection[str] = VOTES
+    ) -> dict[str, VoteOutcome]:
+        """Return the outcome of each applicable vote in `names` on the ballots of `size` samples."""
         ballots = self.build_ballots(size, fold_weights)
-        return {name: outcome for name, vote in VOTES.items() if (outcome := vote.apply(ballots))}
+        return {name: outcome for name in names if (outcome := VOTES[name].apply(ballots))}
 
-    def score_votes(self, fold_weights: Sequence[LengthWeights]) -> dict[str, VoteScores]:
-        """Return each vote's scores at every ballot size. `fold_weights[i]` was fitted on fold `i`."""
+    def score_votes(
+        self, fold_weights: Sequence[LengthWeights], names: Collection[str] = VOTES
+    ) -> dict[str, VoteScores]:
+        """Return the scores of `names` at every ballot size. `fold_weights[i]` was fitted on fold `i`."""
         means = defaultdict(list)
         for size in self.ballot_sizes:
-            for name, outcome in self.apply_rules(size, fold_weights).items():
+            for name, outcome in self.apply_rules(size, fold_weights, names).items():
                 selection = (
                     outcome.correct if outcome.selection_correct is None else outcome.selection_correct
                 )

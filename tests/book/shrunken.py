@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from cotlen import store
-from cotlen.rl.settings import InitialBiasConfig, PolicyOptimizationConfig
+from cotlen.rl.settings import InitialBiasConfig, PolicyOptimizationConfig, TaskRun
 from cotlen.training.settings import Grid, Run, Size
 
 
@@ -47,7 +47,7 @@ override_fields(
     PolicyOptimizationConfig,
     lambda config: {"updates": min(config.updates, 2), "questions": 1, "group_size": 4},
 )
-override_fields(InitialBiasConfig, lambda _: {"steps": 1})
+override_fields(TaskRun, lambda _: {"bias": InitialBiasConfig(steps=1, question_count=1)})
 original_run_with_checkpoints = store.run_with_checkpoints
 
 

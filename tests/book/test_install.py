@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+import sysconfig
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -95,10 +96,18 @@ def test_an_install_from_git_analyses_without_torch_and_names_each_missing_extra
     run_command("env/bin/python", "-c", "import submitit")
 
 
+def link_torch(site_packages):
+    """Link this environment's torch and its CUDA libraries, which take minutes to unpack."""
+    for path in Path(sysconfig.get_path("purelib")).iterdir():
+        if path.name.startswith(("torch", "functorch", "nvidia", "triton", "cuda")):
+            (site_packages / path.name).symlink_to(path)
+
+
 def test_a_wheel_builds_the_book_with_its_extra(run_command, tmp_path):
     run_command(sys.executable, "-m", "pip", "wheel", "--no-deps", ROOT)
     url = next(tmp_path.glob("*.whl")).as_uri()
     run_command(sys.executable, "-m", "venv", "env")
+    link_torch(next(tmp_path.glob("env/lib/*/site-packages")))
     run_command("env/bin/pip", "install", "--no-compile", f"cotlen[book] @ {url}")
     run_command("env/bin/cotlen", "book", "introduction")
     assert "figcaption" in (tmp_path / "_build/html/notebooks/01_introduction.html").read_text()

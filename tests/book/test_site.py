@@ -122,13 +122,37 @@ def test_every_figure_is_a_file_for_slides(site):
     )
 
 
+@pytest.fixture(scope="module")
+def execute_notebook(site_store, tmp_path_factory):
+    """Execute each notebook with an empty namespace in one kernel, which imports every library only once."""
+    import nbformat
+    from jupyter_client import AsyncKernelManager
+    from jupyter_core.utils import run_sync
+    from nbclient import NotebookClient
+
+    manager = AsyncKernelManager(kernel_name="python3")
+
+    def execute(path):
+        notebook = nbformat.read(path, 4)
+        notebook.cells.insert(0, nbformat.v4.new_code_cell("%reset -f"))
+        client = NotebookClient(notebook, km=manager, timeout=300)
+        try:
+            return client.execute()
+        finally:
+            client.kc.stop_channels()
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("COTLEN_HOME", str(site_store))
+        patch.setenv("JUPYTER_PREFER_ENV_PATH", "1")
+        run_sync(manager.start_kernel)(cwd=str(tmp_path_factory.mktemp("handouts")))
+    yield execute
+    run_sync(manager.shutdown_kernel)(now=True)
+
+
 @pytest.mark.parametrize("chapter", CHAPTERS)
-def test_a_handout_runs_alone_and_its_checks_fail_until_it_is_filled_in(
-    site, site_store, chapter, tmp_path, monkeypatch
-):
+def test_a_handout_runs_alone_and_its_checks_fail_until_it_is_filled_in(site, chapter, execute_notebook):
     """The solved handout has exactly the code that the build executed."""
     import jupytext
-    import papermill
 
     def get_code_cells(notebook):
         return [
@@ -146,11 +170,7 @@ def test_a_handout_runs_alone_and_its_checks_fail_until_it_is_filled_in(
     roles = ("{doc}`<", "{cite", "nonumber", "(paper-")
     assert not [markup for markup in (":::", *roles) if markup in solved.read_text()]
     assert "**Answer.**" not in unsolved.read_text()
-    monkeypatch.setenv("COTLEN_HOME", str(site_store))
-    monkeypatch.setenv("JUPYTER_PREFER_ENV_PATH", "1")
-    executed = papermill.execute_notebook(
-        unsolved, tmp_path / "ran.ipynb", cwd=tmp_path, progress_bar=False, execution_timeout=300
-    )
+    executed = execute_notebook(unsolved)
     messages = [output.get("text", "") for cell in executed.cells for output in cell.get("outputs", [])]
     assert sum("Not answered" in text or "Not yet" in text for text in messages) >= 2
     assert not any("Not yet: " in text for text in messages), "an untouched exercise raised an error"
