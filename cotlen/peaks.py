@@ -104,6 +104,11 @@ def estimate_mean_log_length(outcomes: GridOutcomes, fitted: bool = False) -> Es
     return _clip_to_range(estimate, *np.log2(_get_length_range(outcomes)).mean(axis=1))
 
 
+def estimate_log_length_difference(first: GridOutcomes, second: GridOutcomes) -> Estimate:
+    """Estimate the fitted `estimate_mean_log_length` of `first` minus that of `second`, on the same seeds."""
+    return first.estimate_difference(second, lambda means: _fit_log_lengths(first, means).mean(axis=-1))
+
+
 def estimate_log_length_at_best_step(outcomes: GridOutcomes) -> Estimate:
     """Estimate log2 N at each seed's most accurate step size, averaged over the difficulties of `outcomes`.
 

@@ -139,7 +139,7 @@ def train(run: Run, on_progress: ProgressCallback = ignore_progress) -> Path:
     def create_trainer() -> "Trainer":
         from cotlen.training.trainer import Trainer
 
-        return Trainer(run)
+        return Trainer(run, base_model=model(run.base) if run.base else None)
 
     def write_run(trainer: "Trainer", directory: Path) -> dict[str, Any]:
         from cotlen.model import checkpoint

@@ -189,6 +189,13 @@ class GridOutcomes:
         denominator = over_seeds.satterthwaite_denominator + question_variance**2 / max(question_count - 1, 1)
         return Estimate.from_variance(over_seeds.value, over_seeds.variance + question_variance, denominator)
 
+    def estimate_difference(self, other: "GridOutcomes", statistic: Callable[[Floats], Floats]) -> Estimate:
+        """Estimate `statistic` minus that of `other`, which has the same seeds and questions, paired by both."""
+        joined = replace(self, values=np.concatenate([self.values, other.values], axis=2))
+        return joined.estimate_statistic(
+            lambda means: np.subtract(*map(statistic, np.split(means, 2, axis=-1)))
+        )
+
     def select_difficulties(self, indices: Sequence[int]) -> "GridOutcomes":
         """Return the outcomes at the difficulties that have these `indices`."""
         rows = list(indices)

@@ -1,6 +1,6 @@
 """The definition of a study, its result, and the thresholds that several studies share."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from pathlib import Path
 from statistics import fmean
@@ -120,14 +120,15 @@ class StudyResult:
         require(len(rows), f"no model {label!r} in the {self.study} study")
         return rows.filter(pl.col("difficulty").is_in(list(difficulties))) if difficulties else rows
 
+    def select_seeds(self, seeds: Collection[int]) -> "StudyResult":
+        """Return the result of the runs that have one of `seeds`."""
+        samples = self.samples.filter(pl.col("seed").is_in(list(seeds)))
+        return replace(self, samples=samples, runs=[run for run in self.runs if run["seed"] in seeds])
+
     def split_seeds(self) -> tuple["StudyResult", "StudyResult"]:
         """Return the result of the odd seeds and that of the even seeds, which share no training run."""
         odd, even = (
-            replace(
-                self,
-                samples=self.samples.filter(pl.col("seed") % 2 == parity),
-                runs=[run for run in self.runs if run["seed"] % 2 == parity],
-            )
+            self.select_seeds({run["seed"] for run in self.runs if run["seed"] % 2 == parity})
             for parity in (1, 0)
         )
         return odd, even

@@ -53,10 +53,10 @@ def evaluate_shortening(
     models: tuple[ModelId, ModelId],
     difficulties: Sequence[int] | None = None,
     control: tuple[str, Estimate] | None = None,
-    limitation: str | None = None,
+    limitations: Sequence[str | None] = (),
 ) -> Finding:
-    """Test that `estimate_length_ratio` of `models` exceeds 1. `limitation` is as in `evaluate_inverted_u`."""
-    limitations = [limitation]
+    """Test that `estimate_length_ratio` of `models` exceeds 1. `limitations` are the study's own checks."""
+    limitations = list(limitations)
     for model in models:
         limitations += check_peak(f"the {describe_model(model)} model", result.cells(model, difficulties))
     ratio = estimate_length_ratio(result, models, difficulties)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -13,14 +14,20 @@ from cotlen.stats.estimates import Estimate, GridOutcomes
 from cotlen.stats.verdicts import Criterion, Finding, decide_verdict
 from cotlen.stats.wording import format_sentence
 from cotlen.studies import setups
-from cotlen.studies.base import ACCURACY_GAIN, Study, StudyResult, format_numbers
+from cotlen.studies.base import ACCURACY_GAIN, BEST_LENGTH_RATIO, Study, StudyResult, format_numbers
 from cotlen.studies.conditions import ModelId
-from cotlen.studies.peak_claims import MEAN_PEAK_MARGIN_WORDING, evaluate_inverted_u, evaluate_shortening
+from cotlen.studies.peak_claims import (
+    MEAN_PEAK_MARGIN_WORDING,
+    estimate_length_ratio,
+    evaluate_inverted_u,
+    evaluate_shortening,
+)
 from cotlen.studies.profiles import Profile
+from cotlen.studies.recipes import BasicRecipe, check_basic_recipe, check_same_sign, create_basic_setup
 from cotlen.studies.setups import Setup
 from cotlen.studies.validity import check_grid_chance, check_peak
 from cotlen.theory.step_errors import estimate_answer_error, estimate_log_loss_ratio, estimate_sigma
-from cotlen.training.settings import Size
+from cotlen.training.settings import BASIC_RECIPE, Size
 
 INVERTED_U = Claim(
     "u-arithmetic",
@@ -111,6 +118,8 @@ SETUPS: dict[Profile, Setup] = setups.SETUPS | {
         difficulties=(8, 10, 15, 16, 18),
         seeds=tuple(range(101, 107)),
         extra_seeds=tuple(range(107, 127)),
+        basic_recipe=BASIC_RECIPE,
+        paired_seeds=tuple(range(103, 109)),  # 101 and 102 were the pilot of the basic recipe
     )
 }
 
@@ -118,22 +127,41 @@ SETUPS: dict[Profile, Setup] = setups.SETUPS | {
 def build_jobs(profile: Profile) -> list[TrainJob]:
     setup = SETUPS[profile]
     sizes = dict.fromkeys([*setup.model_sizes, *setup.depths])
-    extra_seed_jobs = replace(setup, seeds=setup.extra_seeds).build_jobs(setup.base.size)
-    return [job for size in sizes for job in setup.build_jobs(size, size=size)] + extra_seed_jobs
+    jobs = [job for size in sizes for job in setup.build_jobs(size, size=size)]
+    jobs += replace(setup, seeds=setup.extra_seeds).build_jobs(setup.base.size)
+    for size in (setup.depths[0], setup.depths[-1]):
+        jobs += replace(setup, seeds=setup.paired_seeds).build_jobs(size, size=size)
+        jobs += create_basic_setup(setup).build_jobs(BasicRecipe(size), size=size)
+    return list(dict.fromkeys(jobs))
+
+
+def estimate_peak_margin(result: StudyResult, model: ModelId) -> Estimate:
+    """Estimate the accuracy of `model` at its peak, minus that at the closer end."""
+    return peaks.estimate_smaller_margin(result.cells(model))
+
+
+def estimate_length_exponent(result: StudyResult, model: ModelId) -> Estimate:
+    """Estimate the slope of log N* on log T for `model`."""
+    return peaks.estimate_length_exponent(result.cells(model), fitted=True)
+
+
+def estimate_step_exponent(result: StudyResult, model: ModelId) -> Estimate:
+    """Estimate the slope of log t* on log T for `model`."""
+    return estimate_length_exponent(result, model).transform(lambda exponent: 1 - exponent)
 
 
 def _evaluate_exponents(result: StudyResult, model: Size) -> list[Finding]:
-    outcomes = result.cells(model)
-    length_exponent = peaks.estimate_length_exponent(outcomes, fitted=True)
-    step_exponent = length_exponent.transform(lambda exponent: 1 - exponent)
-    limitations = check_peak("the model", outcomes)
-    return [
-        result.evaluate_claim(claim, measure, exponent, EXPONENT, [model], limitations)
-        for claim, measure, exponent in (
-            (LENGTH_GROWS.id, "slope of log N* on log T", length_exponent),
-            (STEP_GROWS.id, "slope of log t* on log T", step_exponent),
+    peak_limitations = check_peak("the model", result.cells(model))
+    findings = []
+    for claim, measure, estimate in (
+        (LENGTH_GROWS, "slope of log N* on log T", partial(estimate_length_exponent, result)),
+        (STEP_GROWS, "slope of log t* on log T", partial(estimate_step_exponent, result)),
+    ):
+        limitations = [*peak_limitations, check_basic_recipe(result, model, estimate, EXPONENT)]
+        findings.append(
+            result.evaluate_claim(claim.id, measure, estimate(model), EXPONENT, [model], limitations)
         )
-    ]
+    return findings
 
 
 def _evaluate_losses(result: StudyResult) -> list[Finding]:
@@ -205,7 +233,7 @@ def estimate_copying_error(result: StudyResult, model: ModelId) -> Estimate:
     return _estimate_mean_error(result, model, estimate_sigma)
 
 
-def _check_size_premise(result: StudyResult, smaller: Size, larger: Size) -> str | None:
+def _check_size_premise(result: StudyResult, smaller: ModelId, larger: ModelId) -> str | None:
     """Check that `larger` adds better than `smaller`, which is the paper's reason for its shorter best length."""
     gain = estimate_adding_error(result, smaller) - estimate_adding_error(result, larger)
     if decide_verdict(*gain.interval, ACCURACY_GAIN) == "reproduced":
@@ -214,26 +242,47 @@ def _check_size_premise(result: StudyResult, smaller: Size, larger: Size) -> str
     return f"the claim assumes that the larger model adds better, which is not shown here ({evidence})"
 
 
+def _evaluate_size_law(result: StudyResult) -> list[Finding]:
+    """Return a row for each pair of models in `result`. Depth alone is tested under both recipes."""
+    setup = SETUPS[result.profile]
+    depths = (setup.depths[0], setup.depths[-1])
+    basic_depths = (BasicRecipe(depths[0]), BasicRecipe(depths[1]))
+    recipe_limitation = None
+    if result.has_models(*depths, *basic_depths):
+        default_ratio, basic_ratio = (
+            estimate_length_ratio(result, models, setup.hard_difficulties)
+            for models in (depths, basic_depths)
+        )
+        recipe_limitation = check_same_sign(default_ratio, basic_ratio, BEST_LENGTH_RATIO)
+    comparisons: list[tuple[str, tuple[ModelId, ModelId], str | None]] = [
+        ("depth and width", (setup.model_sizes[0], setup.model_sizes[-1]), None),
+        ("depth alone", depths, recipe_limitation),
+        ("depth alone, with the basic recipe", basic_depths, recipe_limitation),
+    ]
+    return [
+        evaluate_shortening(
+            result,
+            LENGTH_FALLS.id,
+            f"N* of the smallest model over that of the largest, {variable}",
+            models,
+            setup.hard_difficulties,
+            limitations=[_check_size_premise(result, *models), limitation],
+        )
+        for variable, models, limitation in comparisons
+        if result.has_models(*models)
+    ]
+
+
 def evaluate_claims(result: StudyResult) -> list[Finding]:
     """`result` needs the base model. A row on model size is omitted unless it has both models compared."""
-    setup = SETUPS[result.profile]
-    findings = [evaluate_inverted_u(result, INVERTED_U.id, setup.base.size)]
-    findings += _evaluate_exponents(result, setup.base.size)
-    for sizes, variable in ((setup.model_sizes, "depth and width"), (setup.depths, "depth alone")):
-        extremes = (sizes[0], sizes[-1])
-        if result.has_models(*extremes):
-            measure = f"N* of the smallest model over that of the largest, {variable}"
-            findings.append(
-                evaluate_shortening(
-                    result,
-                    LENGTH_FALLS.id,
-                    measure,
-                    extremes,
-                    setup.hard_difficulties,
-                    limitation=_check_size_premise(result, *extremes),
-                )
-            )
-    return findings + _evaluate_losses(result)
+    model = SETUPS[result.profile].base.size
+    limitation = check_basic_recipe(result, model, partial(estimate_peak_margin, result), ACCURACY_GAIN)
+    return [
+        evaluate_inverted_u(result, INVERTED_U.id, model, limitation=limitation),
+        *_evaluate_exponents(result, model),
+        *_evaluate_size_law(result),
+        *_evaluate_losses(result),
+    ]
 
 
 def describe_peak(result: StudyResult) -> str:

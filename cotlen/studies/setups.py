@@ -11,7 +11,7 @@ from cotlen.studies.profiles import Profile
 from cotlen.tasks import Arithmetic, Task
 from cotlen.tasks.chains import compute_final_answers
 from cotlen.tasks.splits import Split, get_held_out_questions
-from cotlen.training.settings import PAPER_RECIPE, Grid, Recipe, Run, Size
+from cotlen.training.settings import BASIC_RECIPE, PAPER_RECIPE, Grid, Recipe, Run, Size
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,8 @@ class Setup:
     question_count: int  # per cell
     seeds: tuple[int, ...]
     extra_seeds: tuple[int, ...] = ()  # for the base model alone
+    basic_recipe: Recipe | None = None  # a second recipe, under which a verdict must keep its sign
+    paired_seeds: tuple[int, ...] = ()  # trained with both recipes
     model_sizes: tuple[Size, ...] = ()  # width grows with depth, as in the authors' code
     depths: tuple[Size, ...] = ()  # depth varies at a fixed width
     large_size: Size = field(default_factory=Size)  # 1.5 times the base depth, for Figure 5
@@ -97,6 +99,8 @@ SETUPS: dict[Profile, Setup] = {
         difficulties=(5, 6, 7, 8),
         question_count=12,
         seeds=(1, 2),
+        basic_recipe=replace(BASIC_RECIPE, steps=20, batch_size=8, bucket_count=2, warmup_steps=5),
+        paired_seeds=(1, 2),
     ),
     "laptop": Setup(
         base=Run(),

@@ -25,7 +25,7 @@ def _compute_data_fingerprint(task: Task, lessons: Lessons) -> str:
 
 def compute_run_key(run: Run) -> str:
     components = ["batches", "model", "trainer"]
-    if run.recipe.optimizer == "soap":
+    if "soap" in (run.recipe.optimizer, (run.base or run).recipe.optimizer):
         components.append("soap")
     identity = [get_stored_name(type(run.task)), serialize_for_key(run), run.precision]
     versions = {name: VERSIONS[name] for name in components}

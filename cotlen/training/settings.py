@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Literal
+from typing import Literal, get_args
 
 import numpy as np
 
@@ -15,7 +15,9 @@ from cotlen.tasks.chains import build_reference_chains
 from cotlen.tasks.splits import Split, get_held_out_questions
 from cotlen.utils.serialization import neutral, stored_as
 
-__all__ = ["BASIC_RECIPE", "Grid", "Lessons", "Recipe", "Run", "Size"]
+__all__ = ["BASIC_RECIPE", "FineTuning", "Grid", "Lessons", "Recipe", "Run", "Size"]
+
+Skill = Literal["adding", "copying"]
 
 MAX_CONTEXT = 8192
 MAX_CHAINS = 1_000_000
@@ -183,6 +185,24 @@ class Lessons:
         require(0 <= self.error_rate < 1, f"error_rate must be in [0, 1), got {self.error_rate}")
 
 
+@dataclass(frozen=True)
+class FineTuning:
+    """Training that starts from a finished model, and improves one of its skills.
+
+    The tokens of the other skill are trained on that model's own predictions, which holds that skill where it was.
+
+    Attributes:
+        skill: "adding" trains the sub-answers, and "copying" all other tokens of a chain.
+        base_recipe: The recipe of the finished model. Its other settings are those of the fine-tuning run.
+    """
+
+    skill: Skill
+    base_recipe: Recipe
+
+    def __post_init__(self) -> None:
+        require(self.skill in get_args(Skill), f"the skill must be adding or copying, got {self.skill!r}")
+
+
 @cache_for_built_in_tasks
 def _measure_longest_chain(task: Task, has_errors: bool) -> int:
     question = task.questions(np.random.default_rng(0), task.max_difficulty, 1)
@@ -210,6 +230,7 @@ class Run:
         seed: Seeds the initial weights, the data and dropout.
         device: Where the model trains.
         parents: The keys of the runs whose results chose these settings.
+        fine_tuning: If it is given, `recipe` continues the training of another run.
     """
 
     task: Task = field(default_factory=Arithmetic)
@@ -219,6 +240,7 @@ class Run:
     seed: int = 0
     device: Literal["cpu", "cuda"] = "cpu"
     parents: tuple[str, ...] = neutral(())
+    fine_tuning: FineTuning | None = neutral(None)
 
     def __post_init__(self) -> None:
         require(self.device in ("cpu", "cuda"), f"the device must be cpu or cuda, got {self.device!r}")
@@ -236,6 +258,11 @@ class Run:
             )
             for step in self.lessons.step_sizes:
                 self.task.get_control_token(step)
+
+    @property
+    def base(self) -> "Run | None":
+        """The run whose model this one fine-tunes, if any."""
+        return self.fine_tuning and replace(self, recipe=self.fine_tuning.base_recipe, fine_tuning=None)
 
     @cached_property
     def max_chain_length(self) -> int:

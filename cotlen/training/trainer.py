@@ -15,7 +15,7 @@ from torch.nn import functional as F
 
 from cotlen.errors import require
 from cotlen.model.devices import describe_device
-from cotlen.model.network import Attention, create_grouped_attention
+from cotlen.model.network import GPT, Attention, create_grouped_attention
 from cotlen.tasks.chains import Role
 from cotlen.training.batches import STEPS_PER_BLOCK, Batch, build_block, prefetch_batches
 from cotlen.training.cuda_graph import CudaGraphRunner
@@ -51,13 +51,23 @@ def limit_threads(run: Run) -> Iterator[None]:
 
 
 class Trainer:
-    """A model with its optimizers and history. `mode` defaults to the fastest that the device supports."""
+    """A model with its optimizers and history.
 
-    def __init__(self, run: Run, mode: ExecutionMode | None = None) -> None:
+    `mode` defaults to the fastest that the device supports. `base_model` is the trained model of `run.base`.
+    """
+
+    def __init__(self, run: Run, mode: ExecutionMode | None = None, base_model: GPT | None = None) -> None:
         require_device(run.device)
+        require(
+            (base_model is None) == (run.base is None),
+            "base_model and run.fine_tuning must be given together",
+        )
         self.run = run
         self.mode = mode or select_execution_mode(run, describe_device(run.device))
         self.model = create_model(run)
+        self.base_model = base_model
+        if base_model is not None:
+            self.model.load_state_dict(base_model.state_dict())
         self.optimizers = Optimizers(self.model, run.recipe)
         self.history: list[HistoryRecord] = []
         weights = {
@@ -139,11 +149,22 @@ class Trainer:
         """`compute_gradients` on the arrays of a `Batch`, once they are on the device."""
         tokens, positions = inputs.long()
         scored_indices, targets, roles = scored.long()
-        with torch.autocast(self.run.device, self.mode.dtype, enabled=self.mode.dtype != torch.float32):
-            logits = self.model(tokens, positions, attention, scored_indices)
-        losses = F.cross_entropy(logits.float(), targets, reduction="none")
+
+        def compute_logits(model: GPT) -> Tensor:
+            with torch.autocast(self.run.device, self.mode.dtype, enabled=self.mode.dtype != torch.float32):
+                return model(tokens, positions, attention, scored_indices).float()
+
+        logits = compute_logits(self.model)
+        losses = objectives = F.cross_entropy(logits, targets, reduction="none")
+        if self.base_model is not None and self.run.fine_tuning:
+            with torch.no_grad():
+                base_probabilities = compute_logits(self.base_model).softmax(-1)
+            is_trained = (roles == Role.SUBANSWER) == (self.run.fine_tuning.skill == "adding")
+            objectives = losses.where(
+                is_trained, F.cross_entropy(logits, base_probabilities, reduction="none")
+            )
         weights = self.role_weights[roles]
-        loss = losses @ weights / weights.sum()
+        loss = objectives @ weights / weights.sum()
         self.model.zero_grad()
         parameters = list(self.model.parameters())
         if self.loss_scale:

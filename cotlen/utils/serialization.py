@@ -17,7 +17,8 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import MISSING, Field, field, fields, is_dataclass
 from hashlib import sha256
-from typing import Any, get_type_hints
+from types import NoneType
+from typing import Any, get_args, get_type_hints
 
 import numpy as np
 
@@ -121,6 +122,8 @@ def deserialize[Settings](
     for name, value in stored.items():
         field_info = stored_fields[name]
         annotation = annotations[field_info.name]
+        if value is not None and NoneType in get_args(annotation):
+            annotation = get_args(annotation)[0]
         if isinstance(annotation, type) and is_dataclass(annotation):
             value = deserialize((subclasses or {}).get(annotation, annotation), value, subclasses)
         elif stored_values := field_info.metadata.get("stored_values"):
