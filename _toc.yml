@@ -14,38 +14,39 @@ parts:
       - file: notebooks/08_best_length
       - file: notebooks/09_checks
       - file: notebooks/10_long_chains
-      - file: notebooks/11_your_task
-      - file: notebooks/12_rl
+      - file: notebooks/11_stronger_models
+      - file: notebooks/12_your_task
+      - file: notebooks/13_rl
   - caption: Real LLMs
     numbered: 1
     chapters:
-      - file: notebooks/13_llms
-      - file: notebooks/14_is_the_u_real
-      - file: notebooks/15_voting
-      - file: notebooks/16_grpo
-      - file: notebooks/17_reasoning_models
+      - file: notebooks/14_llms
+      - file: notebooks/15_is_the_u_real
+      - file: notebooks/16_voting
+      - file: notebooks/17_grpo
+      - file: notebooks/18_reasoning_models
   - caption: How it works
     numbered: 1
     chapters:
-      - file: notebooks/18_model
-      - file: notebooks/19_decoding
-      - file: notebooks/20_policy_update
-      - file: notebooks/21_vote
+      - file: notebooks/19_model
+      - file: notebooks/20_decoding
+      - file: notebooks/21_policy_update
+      - file: notebooks/22_vote
   - caption: The theory
     numbered: 1
     chapters:
-      - file: notebooks/22_optimal_length
-      - file: notebooks/23_scaling_laws
-      - file: notebooks/24_bandit
-      - file: notebooks/25_general_errors
-      - file: notebooks/26_random_errors
-      - file: notebooks/27_explorer
-      - file: notebooks/28_errata
-      - file: notebooks/29_theory_on_models
+      - file: notebooks/23_optimal_length
+      - file: notebooks/24_scaling_laws
+      - file: notebooks/25_bandit
+      - file: notebooks/26_general_errors
+      - file: notebooks/27_random_errors
+      - file: notebooks/28_explorer
+      - file: notebooks/29_errata
+      - file: notebooks/30_theory_on_models
   - caption: Verdicts
     numbered: 1
     chapters:
-      - file: notebooks/30_scorecard
+      - file: notebooks/31_scorecard
   - caption: Reference
     chapters:
       - file: book/glossary

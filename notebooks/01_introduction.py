@@ -200,7 +200,7 @@ HTML(render_chain_viewer(viewer_samples, setup.base.task))
 # models that we report, and we keep every seed. There are two exceptions, for which we had already seen the data: the
 # tests of how hard a model finds the copying and the adding in a step (the paper's Appendix H.2), and the tests on
 # other people's data. We later added checks for unusable experiments, such as one whose model is always right, and
-# they can only make a verdict inconclusive. {doc}`The scorecard <30_scorecard>` gives the exact rule and every result.
+# they can only make a verdict inconclusive. {doc}`The scorecard <31_scorecard>` gives the exact rule and every result.
 #
 # Our models are far smaller than the paper's, and a result on a tiny model says nothing certain about an LLM. Every verdict therefore
 # names the models that it rests on.

@@ -241,7 +241,7 @@ display_figure(
 # {term}`curriculum`. It starts with tiny sums, and brings in longer ones gradually. We also give the model a head
 # start that the paper does not: the vectors that represent the digits do not start wholly at random, but include a
 # pattern that repeats every 10, like the numbers on a dial. That makes sums mod 10 easier to learn.
-# {doc}`The chapter on the model <18_model>` opens up the network and its training step.
+# {doc}`The chapter on the model <19_model>` opens up the network and its training step.
 #
 # ## The model's own chains
 #
@@ -412,7 +412,7 @@ display_table({"Step size": size, "Chains": count} for size, count in counts.row
 # :::{dropdown} Answer
 # It has no reason to. Training showed it every step size about equally often, and always with a right chain. Nothing
 # told it which sizes it is good at, so it imitates that mixture. To prefer the best length, it needs feedback on its
-# own answers, which is the subject of {doc}`the chapter on reinforcement learning <12_rl>`.
+# own answers, which is the subject of {doc}`the chapter on reinforcement learning <13_rl>`.
 #
 # The table omits any chain that has no valid control token.
 # :::

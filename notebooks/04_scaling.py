@@ -330,7 +330,7 @@ else:
 # Our models are far smaller than the paper's, which have 5 to 9 layers, and they are trained for far less time. The
 # table lists the settings. *Heads* are the parts of a layer that look back at earlier tokens, by {term}`attention`.
 # The {term}`optimiser` is the rule that adjusts the weights in each update, and
-# {doc}`the chapter on the model <18_model>` explains it. The last row says whether the spaces between symbols count
+# {doc}`the chapter on the model <19_model>` explains it. The last row says whether the spaces between symbols count
 # as tokens, which makes each text about twice as long.
 
 # %% tags=["remove-input"]

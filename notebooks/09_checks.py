@@ -90,7 +90,7 @@ display_table(
 # ## One law for difficulty, size and training
 #
 # Can we predict a model's curves before we train it? We need a formula for accuracy.
-# {doc}`A later chapter <29_theory_on_models>` compares several on other models, and we take its best. For a sum of
+# {doc}`A later chapter <30_theory_on_models>` compares several on other models, and we take its best. For a sum of
 # $T$ additions, done in $N$ steps of sizes $t_1, \dots, t_N$, the chance of no error is
 #
 # $$\exp\left(-(TN/C)^d - \sum_i (t_i/M)^b\right).$$

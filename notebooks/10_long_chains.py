@@ -81,7 +81,7 @@ display_markdown(
 #
 # To copy a number, a transformer uses *attention*: at each position it spreads a total weight of 1 over the earlier
 # tokens, and reads mostly from those with a high weight. Each layer does this several times in parallel, in
-# separate *heads*. ({doc}`18_model` shows the code.)
+# separate *heads*. ({doc}`19_model` shows the code.)
 #
 # We know which token of the question each step ought to copy. Call it the *source*. So we can look at the last
 # layer's attention at the moment of copying, and ask which token of the question has the most weight. We average

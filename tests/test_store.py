@@ -124,6 +124,20 @@ def test_every_setting_that_affects_the_weights_changes_the_key(monkeypatch):
     assert len(run_keys) == len(changes) + 2
 
 
+def test_a_users_task_gets_a_new_key_when_a_variable_that_it_reads_changes():
+    offset = 0
+
+    @dataclass(frozen=True)
+    class Shifted(Arithmetic):
+        def steps(self, questions, step):
+            return [(question, (answer + offset) % 10) for question, answer in super().steps(questions, step)]
+
+    run = replace(RUN, task=Shifted(1, 4, 2))
+    original_key = compute_run_key(run)
+    offset = 1
+    assert compute_run_key(run) != original_key
+
+
 def test_a_new_setting_at_its_neutral_value_changes_no_key():
     @dataclass(frozen=True)
     class ExtendedRecipe(Recipe):

@@ -14,10 +14,7 @@ from cotlen.sampling.machinery import SPIN_LIMITS
 from cotlen.utils.progress import show_progress
 
 BENCHMARKS = ("training", "evaluation", "rl", "budgets", "learning", "recipe", "grading")
-OPTIONAL_BENCHMARKS = (
-    "sampling",
-    "precision",
-)  # these need llama.cpp or a dataset, so they run only on request
+OPTIONAL_BENCHMARKS = ("sampling", "precision")  # on request only: they need llama.cpp or a dataset
 _MULTITHREADED_BENCHMARKS = ("grading", "sampling", "precision")
 
 

@@ -10,8 +10,8 @@ from cotlen.stats.wording import join_words
 Design = Literal["steps", "budget", "observed"]
 
 LLM_CLAIM_ID = "u-llms"
-LLM_CHAPTER = "13_llms"
-_REASONING_CHAPTER = "17_reasoning_models"
+LLM_CHAPTER = "14_llms"
+_REASONING_CHAPTER = "18_reasoning_models"
 _DESIGN_LABELS: dict[Design, str] = {
     "steps": "Steps that we force or demonstrate",
     "budget": "Thinking that is stopped at a forced budget",

@@ -77,7 +77,7 @@ def _render_chapter_link(text: str, row: Row) -> str:
 
 
 def _render_card_link(row: Row) -> str:
-    return _render_link(row["short"] or row["statement"], "30_scorecard", _get_anchor(row))
+    return _render_link(row["short"] or row["statement"], "31_scorecard", _get_anchor(row))
 
 
 def _get_anchor(row: Row) -> str:

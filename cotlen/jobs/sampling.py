@@ -37,9 +37,7 @@ class SampleJob(Job):
     parameter_count: float = 0.0  # the model's parameter count, for the cost estimate; 0 if unknown
     typical_token_count: int = 500  # the typical response length, for the cost estimate
     source: str | None = None  # the value of the table's `source` column; by default the dataset
-    keeps_text: bool = (
-        False  # whether the table has the responses to a benchmark, and only the ids of its questions
-    )
+    keeps_text: bool = False  # whether the table has a benchmark's responses, with ids for its questions
 
     @cached_property
     def spec(self) -> JobSpec:

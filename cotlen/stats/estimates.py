@@ -69,6 +69,11 @@ class Estimate:
         """The limits of the 95% interval."""
         return self.low, self.high
 
+    @property
+    def has_width(self) -> bool:
+        """Whether the interval of a scalar estimate is wider than rounding error."""
+        return bool(self.high - self.low > 1e-9)
+
     def __sub__(self, other: "Estimate") -> "Estimate":
         """Subtract two independent t estimates. Shared questions make the interval conservative."""
         return Estimate.from_variance(

@@ -14,7 +14,6 @@ Fault = Literal["substantive error", "misprint", "tie", "ambiguity"]
 WIDE_INTERVAL = "the interval is too wide to decide"
 INVALID_DESIGN = "no number of seeds would settle it while that holds"
 CONTROL_FRACTION = 0.5  # a control that reaches this fraction of an effect accounts for it
-_ZERO_WIDTH = 1e-9
 _MAX_COUNTS = {"seeds": 1000, "questions": 10_000}
 
 
@@ -88,7 +87,7 @@ def evaluate_claim(
     interval = None
     if effect is None or not math.isfinite(effect.value):
         reasons = reasons or ["too few samples vary to give an estimate"]
-    elif not effect.high - effect.low > _ZERO_WIDTH:
+    elif not effect.has_width:
         estimate = float(effect.value)
         reasons.append("the estimate has no sampling variance, so it has no interval")
     else:

@@ -19,7 +19,6 @@ class _Unit:
 
 _FIELD_PATTERN = re.compile(r"\{(.*?)\}")
 _MAX_DECIMALS = 4
-_ZERO_WIDTH = 1e-9  # a narrower interval is rounding error
 _UNITS = {
     "": _Unit(),
     "points": _Unit(lambda fraction: 100 * fraction, " points", bounds=(-1, 1)),  # a difference of fractions
@@ -71,7 +70,7 @@ def format_quantity(
         return "not estimable"
     value = unit.convert(float(value))
     limits = []
-    if isinstance(quantity, Estimate) and quantity.high - quantity.low > _ZERO_WIDTH:
+    if isinstance(quantity, Estimate) and quantity.has_width:
         limits = [unit.convert(float(limit)) for limit in quantity.clip_interval(*unit.bounds)[1:]]
     if decimals is None:
         decimals = _choose_decimals(value, limits, unit.null)

@@ -91,14 +91,10 @@ def build_jobs(profile: Profile) -> list[SampleJob]:
             *_repeat_job(full_precision, 6),
         ]
     sizes = list(llms.QWEN_PARAMETER_COUNTS) if profile == "paper" else ["1.5B", "7B"]
+    qwen_jobs = [llms.build_qwen_job(size, "math500", sample_count=1) for size in reversed(sizes)]
     jobs = [
-        _build_forced_job(
-            f"Qwen/Qwen2.5-{size}-Instruct",
-            llms.QWEN_PARAMETER_COUNTS[size],
-            Machinery("vllm", tensor_parallel=llms.QWEN_GPU_COUNTS[size]),
-            question_count=None,
-        )
-        for size in reversed(sizes)
+        _build_forced_job(job.sampling.model, job.parameter_count, job.machinery, question_count=None)
+        for job in qwen_jobs
     ]
     arms = [*jobs, _request_steps(jobs[0]), _lower_temperature(jobs[0])]
     return [seeded for job in arms for seeded in _repeat_job(job, 1)]

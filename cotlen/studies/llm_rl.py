@@ -19,7 +19,7 @@ GRPO_SHORTENS = Claim(
     source="Figure 2c; Table 7",
     statement="Training an LLM with GRPO can shorten its responses",
     paper="Responses get shorter as accuracy rises, for Qwen2.5-7B-Instruct on coding problems.",
-    chapter="16_grpo",
+    chapter="17_grpo",
     short="Can reinforcement learning shorten an LLM's responses?",
     wording="Finished responses get {:tokens:shorter:longer}.",
 )

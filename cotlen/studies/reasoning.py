@@ -19,7 +19,7 @@ from cotlen.studies.reasoning_tables import (
     aggregate_probes,
 )
 
-_CHAPTER = "17_reasoning_models"
+_CHAPTER = "18_reasoning_models"
 _CAVEAT = "a forced stop is not the paper's finer decomposition"
 INVERTED_U = replace(
     response_claims.INVERTED_U,

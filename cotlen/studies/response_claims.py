@@ -30,7 +30,7 @@ INVERTED_U = Claim(
     statement="For LLMs, accuracy rises and then falls as responses get longer",
     paper="Reported for Qwen2.5 models of 1.5 to 72 billion weights. The figure compares only the best length "
     "with the longest.",
-    chapter="13_llms",
+    chapter="14_llms",
     short="Do real language models show the same rise and fall?",
     wording=PEAK_MARGIN_WORDING,
     is_headline=True,
@@ -40,7 +40,7 @@ BEST_BEATS_LONGEST = Claim(
     source="Figure 1c; Tables 3, 5",
     statement="For LLMs, the best length beats the longest",
     paper="The best length scores 20 to 73 points above the longest on MATH500, and 5 to 8 on WinoGrande.",
-    chapter="13_llms",
+    chapter="14_llms",
     short="Does an LLM's best length beat its longest?",
     wording="The best length scores {:points:above:below} the longest.",
 )
@@ -55,7 +55,7 @@ LARGER_PEAK_EARLIER = Claim(
     statement="Larger LLMs do best with shorter responses",
     paper="Best lengths of 11, 10, 3 and 4 steps for Qwen2.5 1.5B, 7B, 32B and 72B, so the smallest model's "
     "is 7 steps longer.",
-    chapter="13_llms",
+    chapter="14_llms",
     short="Do larger LLMs do best with shorter responses?",
     wording="The smaller model's best length is {:steps:longer:shorter}.",
 )
@@ -64,7 +64,7 @@ HARDER_PEAK_LATER = Claim(
     source="Figures 2b, 7; Tables 2, 4, 6",
     statement="For LLMs, harder questions need longer responses",
     paper="Correlations of 0.20 to 0.43 between a question's error rate and its best length.",
-    chapter="13_llms",
+    chapter="14_llms",
     short="Do LLMs need longer responses for harder questions?",
     wording="The best length of the hardest questions is {:steps:longer:shorter} than that of the easiest.",
 )

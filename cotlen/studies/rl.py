@@ -25,7 +25,7 @@ FINDS_BEST_LENGTH = Claim(
     source="Figure 4",
     statement="Reinforcement learning settles on the best length",
     paper="PPO settles on 5 steps, which is the most accurate length, on sums of 24 additions.",
-    chapter="12_rl",
+    chapter="13_rl",
     short="Does rewarding right answers lead to the best length, if the choice of length learns faster than "
     "the rest?",
     wording="The lengths that training settles on were {:points} less accurate than the best.",
@@ -36,7 +36,7 @@ SHORTENS = Claim(
     source="Section 3.2",
     statement="Reinforcement learning shortens chains that are too long, and lengthens ones too short",
     paper="Shown only from a mixed start: chains of about 5, 12 and 24 steps become chains of 5.",
-    chapter="12_rl",
+    chapter="13_rl",
     short="If the choice of length learns faster, does reward shorten long chains and lengthen short ones?",
     wording="From a long start, chains become {:times} shorter.",
     measure="factor by which the geometric mean length falls",

@@ -75,30 +75,30 @@ COPYING_FLAT_IN_STEP = Claim(
     source="Appendix H.2",
     statement="Copying out a sub-question is about as hard at any step size",
     paper="Its loss differs about 3 times between the smallest and the largest step.",
-    chapter="29_theory_on_models",
+    chapter="30_theory_on_models",
     short="Is copying out a sub-question about as hard at any step size?",
     wording="Its loss differs {:times} between the smallest and the largest step.",
-    listed_after="10_long_chains",
+    listed_after="11_stronger_models",
 )
 ADDING_VARIES_MORE = Claim(
     "subanswer-loss-varies-more",
     source="Appendix H.2",
     statement="Step size affects adding far more than it affects copying",
     paper="The sub-answer's loss varies about 3,000 times as much as the sub-question's (10,000 against 3).",
-    chapter="29_theory_on_models",
+    chapter="30_theory_on_models",
     short="Does step size affect adding far more than it affects copying?",
     wording="The sub-answer's loss varies {:times} as much as the sub-question's.",
-    listed_after="10_long_chains",
+    listed_after="11_stronger_models",
 )
 COPYING_FLAT_IN_SIZE = Claim(
     "subquestion-loss-flat-in-size",
     source="Appendix H.2",
     statement="Copying out a sub-question is about as hard for any model size",
     paper="The smallest model's loss is about equal to the largest's, from 5 layers to 9.",
-    chapter="29_theory_on_models",
+    chapter="30_theory_on_models",
     short="Is copying about as hard for any model size?",
     wording="The smallest model's loss is {:times} the largest's.",
-    listed_after="10_long_chains",
+    listed_after="11_stronger_models",
 )
 
 EXPONENT = Criterion(0.1)  # of N* or t* in T

@@ -262,7 +262,9 @@ class Run:
     @property
     def base(self) -> "Run | None":
         """The run whose model this one fine-tunes, if any."""
-        return self.fine_tuning and replace(self, recipe=self.fine_tuning.base_recipe, fine_tuning=None)
+        if self.fine_tuning is None:
+            return None
+        return replace(self, recipe=self.fine_tuning.base_recipe, fine_tuning=None)
 
     @cached_property
     def max_chain_length(self) -> int:

@@ -134,7 +134,7 @@ def run_install_cell(tmp_path, monkeypatch):
     """Run a chapter's install cell with a mock pip, and return the requirements that pip receives."""
     monkeypatch.chdir(tmp_path)
 
-    def run_cell(site_url, installed_version=None, origin=None, chapter="27_explorer", returncode=0):
+    def run_cell(site_url, installed_version=None, origin=None, chapter="28_explorer", returncode=0):
         cell = build_install_cell(jupytext.read(ROOT / f"notebooks/{chapter}.py"), WHEEL_NAME, site_url)
         requirements = []
         installed = SimpleNamespace(version=installed_version, read_text=lambda _: origin)

@@ -52,15 +52,15 @@ def test_a_downloaded_notebook_installs_the_sites_wheel_and_runs(site_url, chrom
         page = context.new_page()
         page.goto(f"{site_url}/book/install.html")
         wheel_url = page.locator("a[href$='.whl']").evaluate("link => link.href")
-        page.goto(f"{site_url}/notebooks/27_explorer.html")
+        page.goto(f"{site_url}/notebooks/28_explorer.html")
         with page.expect_download() as download:
             page.get_by_role("link", name="with solutions").click()
         download.value.save_as(tmp_path / download.value.suggested_filename)
 
     run_command(sys.executable, "-m", "venv", "env")
     run_command("env/bin/pip", "install", "ipykernel", "nbclient")  # the reader's Jupyter
-    run_command("env/bin/jupyter-execute", "--inplace", "27_explorer.ipynb")
-    assert "cotlen-explorer" in (tmp_path / "27_explorer.ipynb").read_text()
+    run_command("env/bin/jupyter-execute", "--inplace", "28_explorer.ipynb")
+    assert "cotlen-explorer" in (tmp_path / "28_explorer.ipynb").read_text()
     requirements = run_command("env/bin/pip", "freeze").stdout
     assert f"cotlen @ {wheel_url}" in requirements and "torch" not in requirements
 

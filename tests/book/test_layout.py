@@ -58,14 +58,14 @@ def test_the_map_links_to_cards_that_have_its_verdicts(site, page):
     map_html = page.locator("article.bd-article").inner_html()
     lines = re.findall(r"<br>((?:(?!<br>).)+?): <a [^>]*#(claim-[\w.-]+)", map_html)
     assert len({anchor for _, anchor in lines}) == len(CLAIMS)
-    open_on_phone(page, site / "notebooks" / "30_scorecard.html")
+    open_on_phone(page, site / "notebooks" / "31_scorecard.html")
     for text, anchor in lines:
         badges = page.locator(f"[id='{anchor}'] .verdict").all_inner_texts()
         assert {badge[2:] for badge in badges} == set(re.findall("&nbsp;(.*?)</b>", text)), anchor
 
 
 def test_the_scorecard_fits_and_its_verdicts_differ_without_color(site, page):
-    open_on_phone(page, site / "notebooks" / "30_scorecard.html")
+    open_on_phone(page, site / "notebooks" / "31_scorecard.html")
     assert page.locator(".scorecard .claim").count() == len(CLAIMS)
     assert page.locator(".scorecard :is(div, p, span, a)").evaluate_all(FIND_CUT_OFF) == []
     labels = set(page.locator(".verdict").all_inner_texts())
@@ -107,13 +107,13 @@ def test_a_chapter_fits_and_labels_its_solutions(site, page, chapter):
 
 
 def test_the_series_of_a_figure_are_readable_by_the_style_check(site, page):
-    open_on_phone(page, site / "notebooks" / "17_reasoning_models.html")
+    open_on_phone(page, site / "notebooks" / "18_reasoning_models.html")
     series = page.locator("figure.cotlen img").evaluate_all(READ_SERIES)[0]
     assert (len(series), len({line["color"] for line in series})) == (8, 4)
 
 
 def test_equations_shrink_when_the_screen_becomes_too_narrow_for_them(site, page):
-    open_on_phone(page, site / "notebooks" / "26_random_errors.html")
+    open_on_phone(page, site / "notebooks" / "27_random_errors.html")
     page.set_viewport_size({"width": 240, "height": 664})
     page.wait_for_selector("mjx-math[style*='font-size']")
     equations = page.locator("mjx-container[display] mjx-math")

@@ -83,4 +83,4 @@ def test_a_verdict_joins_the_rows_of_its_claim_and_no_other():
 
 def test_a_claim_links_to_a_label_only_if_its_chapter_has_one():
     assert find_label("04_scaling", "Figure 3b") == "paper-figure-3b"
-    assert find_label("17_reasoning_models", "Figure 3b") == ""
+    assert find_label("18_reasoning_models", "Figure 3b") == ""

@@ -14,11 +14,17 @@ ROOT = Path(__file__).parents[2]
 CHAPTERS = sorted(path.stem for path in ROOT.glob("notebooks/*.py") if "\n#   studies:" in path.read_text())
 
 
-def test_smoke_profile_computes_every_study_and_is_labelled(tmp_path):
+def test_smoke_profile_computes_every_study_and_is_labelled(tmp_path, monkeypatch):
+    def publish_notebooks(
+        directory,
+    ):  # in place of Sphinx, which the site's fixture and the manual's commands run
+        shutil.copytree(directory / "notebooks", directory / "_build" / "html", dirs_exist_ok=True)
+
+    monkeypatch.setattr("cotlen.book.build._run_jupyter_book", publish_notebooks)
     site = build_book(tmp_path, profile="smoke", chapters=CHAPTERS)
     for chapter in CHAPTERS:
-        assert "this is no evidence" in (site / "notebooks" / f"{chapter}.html").read_text(), chapter
-    assert "laptop profile, recorded" not in (site / "notebooks" / "04_scaling.html").read_text()
+        assert "this is no evidence" in (site / f"{chapter}.ipynb").read_text(), chapter
+    assert "laptop profile, recorded" not in (site / "04_scaling.ipynb").read_text()
 
 
 @pytest.mark.parametrize("profile", ["gpu", "paper"])

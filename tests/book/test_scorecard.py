@@ -159,7 +159,7 @@ def test_a_card_folds_the_tests_that_its_verdict_does_not_rest_on():
 def test_a_claim_has_one_verdict_for_each_kind_of_model():
     findings = [REFUTED, REFUTED, replace(REPRODUCED, scale="Llama"), replace(INVALID, scale="Qwen")]
     rows = claims.build_scorecard_rows([*findings, replace(WIDE, scale="Qwen3")])
-    rows[-1]["chapter"] = "17_reasoning_models"
+    rows[-1]["chapter"] = "18_reasoning_models"
     expected = ["not reproduced", "reproduced", "inconclusive"]
     assert find_verdicts(render_claims(rows, True)) == find_verdicts(render_overview(rows)) == expected
     assert re.findall("</b> on ([^,:]+)", render_part_verdicts(rows)["Figure 1a"]) == [

@@ -58,7 +58,7 @@ def test_every_interval_follows_a_unit(site, page):
 @pytest.mark.parametrize(
     ("path", "label", "name", "prefix"),
     [
-        ("notebooks/27_explorer.html", "with solutions", "27_explorer.ipynb", "{"),
+        ("notebooks/28_explorer.html", "with solutions", "28_explorer.ipynb", "{"),
         ("book/teaching.html", "Download the plan", "teaching-plan.txt", "# Teaching"),
     ],
 )
@@ -93,7 +93,7 @@ def test_the_playground_opens_on_a_flawless_chain_and_solves_typed_sums(site, pa
 
 def test_search_finds_lambert(site, page):
     page.goto((site / "search.html").as_uri() + "?q=Lambert")
-    page.locator("#search-results a[href*='22_optimal_length']").first.wait_for()
+    page.locator("#search-results a[href*='23_optimal_length']").first.wait_for()
 
 
 def test_chain_viewer_shows_one_question_at_a_time(site, page):

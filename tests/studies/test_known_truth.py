@@ -42,6 +42,19 @@ def evaluate_study(study, *tables):
     return {row.id: row for row in StudyResult(study, "laptop", samples, runs).findings()}
 
 
+def evaluate_scaling(models):
+    """`models` maps each name to its accuracies by step size, and its rate of wrong sums."""
+    tables = (
+        simulate_grid(model, accuracies, (15, 18), question_count=300).with_columns(
+            subanswer_errors=pl.concat_list((pl.col("question") < 300 * error_rate).cast(pl.Int8)),
+            subquestion_loss=1.0,
+            subanswer_loss=1.0,
+        )
+        for model, (accuracies, error_rate) in models.items()
+    )
+    return evaluate_study("scaling", *tables)
+
+
 def assert_verdict(row, verdict, reason=None):
     assert row.verdict == verdict, row
     assert row.is_valid == (reason is None), row
@@ -144,16 +157,29 @@ def test_the_subquestion_loss_row_gives_the_ratio_itself(ratio, verdict):
 def test_the_size_law_has_a_verdict_only_if_the_larger_model_adds_better(
     larger_accuracies, larger_error_rate, verdict, reason
 ):
-    models = {"2x64": (PEAKED, 0.3), "3x64": (larger_accuracies, larger_error_rate)}
-    tables = (
-        simulate_grid(model, accuracies, (15, 18), question_count=300).with_columns(
-            subanswer_errors=pl.concat_list((pl.col("question") < 300 * error_rate).cast(pl.Int8)),
-            subquestion_loss=1.0,
-            subanswer_loss=1.0,
-        )
-        for model, (accuracies, error_rate) in models.items()
-    )
-    assert_verdict(evaluate_study("scaling", *tables)["length-falls-with-size"], verdict, reason)
+    rows = evaluate_scaling({"2x64": (PEAKED, 0.3), "3x64": (larger_accuracies, larger_error_rate)})
+    assert_verdict(rows["length-falls-with-size"], verdict, reason)
+
+
+@pytest.mark.parametrize(
+    ("basic_accuracies", "verdict", "reason"),
+    [(PEAKED, "reproduced", None), ([0.9, 0.8, 0.7, 0.6, 0.5, 0.4, 0.3], "inconclusive", "opposite sign")],
+)
+def test_the_inverted_u_needs_the_same_sign_under_the_basic_recipe(basic_accuracies, verdict, reason):
+    rows = evaluate_scaling({"2x64": (PEAKED, 0.3), "2x64, basic recipe": (basic_accuracies, 0.3)})
+    assert_verdict(rows["u-arithmetic"], verdict, reason)
+
+
+def test_the_size_law_has_no_verdict_if_the_recipe_sets_its_sign():
+    models = {
+        "2x64": (PEAKED, 0.3),
+        "3x64": ([0.7, 0.9, 0.7, 0.6, 0.5, 0.4, 0.4], 0.1),
+        "2x64, basic recipe": (PEAKED, 0.3),
+        "3x64, basic recipe": ([0.4, 0.5, 0.7, 0.9, 0.9, 0.6, 0.6], 0.1),
+    }
+    basic_row = evaluate_scaling(models)["length-falls-with-size"]
+    assert "basic recipe" in basic_row.scale and basic_row.interval[0] > 1
+    assert_verdict(basic_row, "inconclusive", "opposite sign")
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ from cotlen.theory import accuracy, best_integer_length, optimal_length
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("site")]
 
-DERIVATIONS = ["22_optimal_length", "23_scaling_laws", "24_bandit", "25_general_errors", "26_random_errors"]
+DERIVATIONS = ["23_optimal_length", "24_scaling_laws", "25_bandit", "26_general_errors", "27_random_errors"]
 
 
 def open_chapter(page, site, chapter):
@@ -17,7 +17,7 @@ def open_chapter(page, site, chapter):
     return errors
 
 
-@pytest.mark.parametrize("chapter", [*DERIVATIONS, "27_explorer", "28_errata"])
+@pytest.mark.parametrize("chapter", [*DERIVATIONS, "28_explorer", "29_errata"])
 def test_all_the_mathematics_is_rendered(page, site, chapter):
     open_chapter(page, site, chapter)
     article = page.locator("article.bd-article")
@@ -48,7 +48,7 @@ def test_a_derivation_shows_its_statement_and_its_figures(page, site, chapter):
     ],
 )
 def test_a_slider_moves_the_curve_and_its_optimum(page, site, slider, key, setting):
-    errors = open_chapter(page, site, "27_explorer")
+    errors = open_chapter(page, site, "28_explorer")
     explorer = page.locator(".cotlen-explorer")
 
     def read_output(name):
@@ -69,7 +69,7 @@ def test_a_slider_moves_the_curve_and_its_optimum(page, site, slider, key, setti
 
 
 def test_the_numbers_agree_with_the_sliders_after_back(page, site):
-    open_chapter(page, site, "27_explorer")
+    open_chapter(page, site, "28_explorer")
     slider = page.locator(".cotlen-explorer input[name=M]")
     initial_value = slider.input_value()
     slider.press("End")
@@ -82,6 +82,6 @@ def test_the_numbers_agree_with_the_sliders_after_back(page, site):
 
 def test_explorer_fits_a_phone(page, site):
     page.set_viewport_size({"width": 360, "height": 740})
-    open_chapter(page, site, "27_explorer")
+    open_chapter(page, site, "28_explorer")
     assert page.locator(".cotlen-explorer").evaluate("e => e.scrollWidth <= e.clientWidth")
     assert page.locator(".cotlen-explorer input[name=M]").bounding_box()["width"] > 80

@@ -1,4 +1,5 @@
 from dataclasses import replace
+from functools import partial
 
 import pytest
 import torch
@@ -117,7 +118,9 @@ def test_each_hyperparameter_changes_the_weights(optimizer, name, value):
 
 
 @pytest.mark.slow
-def test_compiled_layers_give_the_same_gradient_for_any_number_of_tokens():
+def test_compiled_layers_give_the_same_gradient_for_any_number_of_tokens(monkeypatch):
+    """Only CUDA compiles in real runs, so this traces both passes without generating C++ for the CPU."""
+    monkeypatch.setattr(torch, "compile", partial(torch.compile, backend="aot_eager"))
     compiled, eager = Trainer(SMALL, ExecutionMode(compile_layers=True)), Trainer(SMALL)
     torch.testing.assert_close(
         compute_flat_gradient(compiled), compute_flat_gradient(eager), atol=1e-5, rtol=1e-3

@@ -11,7 +11,7 @@ from scipy import stats
 from cotlen import read_samples, vote
 from cotlen.errors import CotlenError
 from cotlen.vote import rules
-from cotlen.vote.curves import compare_votes
+from cotlen.vote.curves import compare_votes, measure_vote_gain
 from cotlen.vote.evaluator import assign_fold
 
 BALLOTS = st.lists(st.tuples(st.sampled_from(["1", "2", "3", None]), st.integers(0, 12)), max_size=14)
@@ -142,6 +142,23 @@ def test_the_learned_vote_is_recommended_where_a_band_of_lengths_is_reliable():
 
 def test_majority_is_recommended_where_length_is_uninformative():
     assert compare_model_votes(simulate_samples(lambda length: 0.5))["recommended"] == "majority"
+
+
+def test_one_votes_gain_equals_that_of_the_whole_comparison():
+    tables = [
+        simulate_samples(compute_band_accuracy, seed=seed).with_columns(model=pl.lit(f"m{seed}"))
+        for seed in (0, 1)
+    ]
+    table = read_samples(pl.concat(tables)).table
+    comparisons, gains = compare_votes(table)
+    vote = measure_vote_gain(table, "length_filtered")
+    assert vote.held_out_gain == gains["length_filtered"] and vote.held_out_gain["estimate"] != 0
+    assert vote.group_widths == {model: votes["group_width"] for model, votes in comparisons.items()}
+    points = [point for votes in comparisons.values() for point in votes["curves"]["majority"][1:]]
+    assert vote.majority_accuracy == pytest.approx(
+        np.mean([point["accuracy"]["estimate"] for point in points])
+    )
+    assert measure_vote_gain(table.unique(["model", "question"]), "length_filtered") is None
 
 
 def test_held_out_questions_affect_neither_the_weights_nor_the_challenger():

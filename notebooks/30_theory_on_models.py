@@ -10,7 +10,7 @@
 # %% [markdown]
 # # The theory against trained models (Section 4, Appendix H.2)
 #
-# {doc}`The paper's theory <22_optimal_length>` predicts accuracy from two error rates. One is $\sigma$, the chance
+# {doc}`The paper's theory <23_optimal_length>` predicts accuracy from two error rates. One is $\sigma$, the chance
 # of miscopying a token of a {term}`sub-question`. The other is $E$, the chance of a wrong {term}`sub-answer`. The
 # paper assumes a formula for each, and never measures them. Are its formulas right?
 #
@@ -169,7 +169,7 @@ display_table(
     for rows in [result.select_samples(name, setup.hard_difficulties)]
 )
 summaries.display_study_findings(
-    result, claims=[claim.id for claim in CLAIMS if claim.chapter == "29_theory_on_models"]
+    result, claims=[claim.id for claim in CLAIMS if claim.chapter == "30_theory_on_models"]
 )
 
 # %% [markdown]

@@ -160,7 +160,7 @@ display_figure(
 # (paper-appendix-j-5)=
 # ## The bound (Theorem I.6)
 #
-# As in {doc}`the linear model <22_optimal_length>`, a chain has $N$ {term}`steps <step>`, $T$ is the
+# As in {doc}`the linear model <23_optimal_length>`, a chain has $N$ {term}`steps <step>`, $T$ is the
 # {term}`difficulty`, $M$ is the model's reasoning boundary, and $C$ is the greatest difficulty in training. Step $i$
 # now has its own probability $\sigma_i$ of a wrong {term}`sub-question`, and its own probability $e_i$ of a wrong
 # {term}`sub-answer`. Their distributions are chosen so that their means are those of the linear model, $T/C$ and

@@ -11,7 +11,7 @@
 #
 # A model that samples its chains can give different answers to the same question. A cheap way to be right more often
 # is to ask several times and take the most common answer. The paper's Algorithm 1 refines this by letting only chains
-# of certain lengths vote. {doc}`The chapter on voting <15_voting>` tests whether that helps. Here we ask how such
+# of certain lengths vote. {doc}`The chapter on voting <16_voting>` tests whether that helps. Here we ask how such
 # votes work, and when they can help at all.
 #
 # **In this chapter** you will learn why a majority beats a single sample, how the package counts thousands of votes
@@ -211,7 +211,7 @@ vote.length_filtered(["D", *answers], [1, *lengths], width=2, keep=1)
 # %% [markdown]
 # ## Other votes
 #
-# Most other rules are again a choice of weights. The package has these, and {doc}`the chapter on voting <15_voting>`
+# Most other rules are again a choice of weights. The package has these, and {doc}`the chapter on voting <16_voting>`
 # compares them on real responses.
 #
 # | Function in `cotlen.vote` | The weight of a sample |

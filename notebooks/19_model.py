@@ -313,7 +313,7 @@ for step, batch in enumerate(build_block(trainer.run, 0)):
 
 # %% [markdown]
 # The first gains are the cheap ones, such as learning that a step starts with `+`. Learning to add takes much longer.
-# {doc}`The next chapter <19_decoding>` shows how a trained model writes a chain of its own.
+# {doc}`The next chapter <20_decoding>` shows how a trained model writes a chain of its own.
 #
 # ## Takeaways
 #

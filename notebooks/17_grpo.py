@@ -36,7 +36,7 @@ from cotlen.studies import grpo_logs, llm_rl
 # %% [markdown]
 # ## How a reward changes length
 #
-# The training method is {term}`GRPO`, which we met in {doc}`the chapter on RL <12_rl>`. {doc}`A later chapter <20_policy_update>` gives its code. One *update* has three stages.
+# The training method is {term}`GRPO`, which we met in {doc}`the chapter on RL <13_rl>`. {doc}`A later chapter <21_policy_update>` gives its code. One *update* has three stages.
 #
 # 1. Sample a group of responses to the same question. Each is a {term}`rollout`.
 # 2. Give each a reward: 1 if its final answer is right, and 0 if not.

@@ -37,7 +37,7 @@ from cotlen.theory import assert_agrees, assert_identical, format_equation, prin
 # %% [markdown]
 # ## The idea
 #
-# {doc}`The last chapter <22_optimal_length>` set up the linear model. A question has {term}`difficulty` $T$, and a
+# {doc}`The last chapter <23_optimal_length>` set up the linear model. A question has {term}`difficulty` $T$, and a
 # chain solves it in $N$ steps. A token is miscopied with probability $T/C$, where $C$ is the greatest difficulty in
 # training. A sub-answer is wrong with probability $E = T/(NM)$, where the reasoning boundary $M$ measures the model's
 # strength. Accuracy $A$ peaks at a length $N^*$, and the best {term}`step size` is $t^* = T/N^*$.
@@ -284,7 +284,7 @@ display_figure(
 # - The first law fails for the very hardest tasks. There a token is so likely to be wrong that the best chain saves
 #   tokens by pushing its steps up against the boundary $M$.
 # - The laws belong to the linear model, and to lengths that may be fractions.
-#   {doc}`Other error laws <25_general_errors>` can break them. {doc}`The chapter on scaling <04_scaling>` tests them
+#   {doc}`Other error laws <26_general_errors>` can break them. {doc}`The chapter on scaling <04_scaling>` tests them
 #   on trained models.
 #
 # ## Exercises

@@ -4,7 +4,7 @@
 #     display_name: Python 3
 #     language: python
 #     name: python3
-#   studies: [scaling, triangle, loops, correction, best_length, budget, positions, long_chains, rl, voting]
+#   studies: [scaling, triangle, loops, correction, best_length, budget, positions, long_chains, skills, rl, voting]
 # ---
 
 # %% [markdown]
@@ -46,7 +46,7 @@ summaries.display_headlines(rows)
 
 # %% tags=["remove-cell", "front"]
 display_markdown(
-    f"We also derived {{doc}}`the theory </notebooks/28_errata>` again. {summaries.describe_theory(theorem_rows)}"
+    f"We also derived {{doc}}`the theory </notebooks/29_errata>` again. {summaries.describe_theory(theorem_rows)}"
 )
 
 # %% [markdown]
@@ -147,7 +147,7 @@ display_markdown(
 #
 # We test each formal statement by computing both of its sides in many settings: first as the paper prints it, and then, if
 # that fails, in a corrected form. One failing setting refutes a statement. Passing all of them is not a proof, so the
-# theory chapters also derive each one. The symbols are explained in {doc}`22_optimal_length`.
+# theory chapters also derive each one. The symbols are explained in {doc}`23_optimal_length`.
 
 # %% tags=["remove-input"]
 summaries.display_scorecard(theorem_rows)

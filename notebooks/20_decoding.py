@@ -9,7 +9,7 @@
 # %% [markdown]
 # # Decoding with a cache (behind Figure 1a)
 #
-# {doc}`The model <18_model>` predicts one next token. A {term}`chain of thought` has dozens or hundreds, and a figure
+# {doc}`The model <19_model>` predicts one next token. A {term}`chain of thought` has dozens or hundreds, and a figure
 # of accuracy against length needs many thousands of chains. Turning predictions into text is called *decoding*. How
 # is it done, and how can it be fast enough?
 #
@@ -164,8 +164,8 @@ display_source("cotlen.decode.forward._attend")
 #
 # ## Sampling
 #
-# Greedy decoding gives one chain for each prompt. {doc}`Reinforcement learning <20_policy_update>` and
-# {doc}`voting <21_vote>` need several different ones, so they draw each token at random from the model's
+# Greedy decoding gives one chain for each prompt. {doc}`Reinforcement learning <21_policy_update>` and
+# {doc}`voting <22_vote>` need several different ones, so they draw each token at random from the model's
 # probabilities. The {term}`temperature` $\tau$ sets how random. The logits $z$ are divided by it before the softmax:
 #
 # $$p_i = \frac{e^{z_i/\tau}}{\sum_j e^{z_j/\tau}}.$$

@@ -191,7 +191,7 @@ display_markdown(
 # : Start 12 at once, and count the answers as they arrive. Cancel the rest when one answer leads by 2, or when 7 have answered.
 #
 # Our online vote
-# : The serial rule of {doc}`the voting chapter <15_voting>`.
+# : The serial rule of {doc}`the voting chapter <16_voting>`.
 #
 # A policy has two costs. The *tokens* are all that it generates, in cancelled responses too, and they set the bill. The *latency* is the number of tokens that must be generated one after another, and it sets the wait. A majority
 # waits for its longest response, while a serial rule waits for the sum of its responses. A policy is on the *frontier* if every cheaper one is less accurate.
@@ -361,5 +361,5 @@ print(f"A budget of 16,000 tokens helps on {helped_count} of 90 questions.")
 # %% [markdown]
 # :::{dropdown} Answer
 # Not all of them. Each accuracy comes from a limited number of responses, so some questions gain by luck, and picking the ones that gained selects that luck. This is the second trap of
-# {doc}`the chapter on the paper's statistics <14_is_the_u_real>`. To confirm a gain, pick the questions on half of the responses and score them on the other half.
+# {doc}`the chapter on the paper's statistics <15_is_the_u_real>`. To confirm a gain, pick the questions on half of the responses and score them on the other half.
 # :::

@@ -9,7 +9,7 @@
 # %% [markdown]
 # # The PPO and GRPO update (behind Figures 2c and 4)
 #
-# In {doc}`the chapter on reinforcement learning <12_rl>`, a model is told only whether its final answer was right,
+# In {doc}`the chapter on reinforcement learning <13_rl>`, a model is told only whether its final answer was right,
 # and its choice of chain length changes. Nobody shows it a better chain, and "right or wrong" has no derivative. So
 # how does one number at the end of a chain become a change to the weights?
 #
@@ -68,7 +68,7 @@ setup = SETUPS["smoke" if profile == "smoke" else "laptop"]
 #
 # This is the *policy gradient*. The sum has far too many terms to compute, but it is an average over $\pi$, so we can
 # estimate it by sampling a few rollouts. And $\log \pi(y)$ is the sum of the log-probabilities of the chain's tokens,
-# which {doc}`ordinary training <18_model>` already differentiates. So RL is ordinary training on the model's own
+# which {doc}`ordinary training <19_model>` already differentiates. So RL is ordinary training on the model's own
 # chains, with each chain weighted by its reward.
 #
 # ### Better than expected

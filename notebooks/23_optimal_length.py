@@ -341,8 +341,8 @@ display_table(rows)
 # - These are statements about a model of errors. A trained network's errors need not be linear, or alike at every
 #   step. And $A$ counts only flawless chains, whereas a flawed chain can still end on the right answer by luck.
 #
-# The {doc}`next chapter <23_scaling_laws>` asks how $N^*$ moves with the task and the model, and the
-# {doc}`explorer <27_explorer>` lets you move it.
+# The {doc}`next chapter <24_scaling_laws>` asks how $N^*$ moves with the task and the model, and the
+# {doc}`explorer <28_explorer>` lets you move it.
 #
 # ## Exercises
 #

@@ -10,7 +10,7 @@
 # # Explore the error model (Equation 2, Corollary 4.3)
 #
 # A formula is easier to believe once you have moved it. This page draws the accuracy of
-# {doc}`the paper's linear model <22_optimal_length>` against the {term}`length` of the chain, with a slider for each
+# {doc}`the paper's linear model <23_optimal_length>` against the {term}`length` of the chain, with a slider for each
 # of its three parameters. What does each one do to the peak?
 #
 # **In this chapter** you will learn to predict how the {term}`best length` and the width of its peak respond to the
@@ -65,7 +65,7 @@ HTML(render_explorer(M=boundaries, T=operators, C=limits, start=start))
 #
 # - **Double $M$.** The best length halves, and each step holds twice as many operators.
 # - **Raise $T$.** The peak moves right and narrows, so a wrong length costs more. At $C = 80$ it turns back on the
-#   last stop, past the range in which the {doc}`scaling laws <23_scaling_laws>` hold.
+#   last stop, past the range in which the {doc}`scaling laws <24_scaling_laws>` hold.
 # - **Raise $C$.** Tokens become safer, so extra steps are cheap, and the peak moves right and widens.
 # - **Watch the peak accuracy.** It is tiny unless $C$ is far above $T$, because each of the $2T + N$ tokens fails
 #   with probability $T/C$.
@@ -76,7 +76,7 @@ HTML(render_explorer(M=boundaries, T=operators, C=limits, start=start))
 # - Choosing the right length matters most on hard tasks, where the peak is narrow.
 # - The model's shape is more believable than its height. A network that solves such tasks must have a much smaller
 #   token error than $T/C$, if $C$ is the greatest difficulty in training.
-#   {doc}`A later chapter <29_theory_on_models>` measures the real errors.
+#   {doc}`A later chapter <30_theory_on_models>` measures the real errors.
 #
 # ## Exercises
 #

@@ -142,7 +142,7 @@ display_markdown(
 # Real data have further traps. A limit on {term}`tokens <token>` cuts off the longest responses, which then count as wrong. A higher {term}`temperature` can make responses both longer and worse. Our
 # estimators therefore leave out responses that were cut off, and compare only responses that were sampled with the same settings.
 #
-# Here are both kinds of gap, for the models of {doc}`the last chapter <13_llms>`.
+# Here are both kinds of gap, for the models of {doc}`the last chapter <14_llms>`.
 
 # %% tags=["remove-input"]
 published, sampled = results.load("public"), results.load("llms")

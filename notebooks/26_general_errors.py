@@ -42,7 +42,7 @@ from cotlen.theory import assert_agrees, assert_identical, format_equation, refe
 # (paper-assumption-i-2)=
 # ## The assumptions
 #
-# As in {doc}`the linear model <22_optimal_length>`, a model of strength $M$ solves a question of {term}`difficulty`
+# As in {doc}`the linear model <23_optimal_length>`, a model of strength $M$ solves a question of {term}`difficulty`
 # $T$ in $N$ {term}`steps <step>`. It miscopies a {term}`token` with probability $\sigma$, and gets a
 # {term}`sub-answer` wrong with probability $E$. Up to a constant factor, its accuracy is
 #
@@ -225,7 +225,7 @@ display_figure(
 # :::
 #
 # The paper writes $N(M, T)$ both for the optimum and for the bound, and presents these corollaries as the general
-# form of {doc}`its scaling laws <23_scaling_laws>`: stronger models want shorter chains, and harder tasks longer
+# form of {doc}`its scaling laws <24_scaling_laws>`: stronger models want shorter chains, and harder tasks longer
 # ones.
 #
 # For the bound they are true. A stronger model reaches any level of error sooner. A harder task reaches it later, and
@@ -329,7 +329,7 @@ display_figure(
 # - Under any of these error laws, very long chains fail, because every step carries the risk $\sigma$.
 # - The lower bound of Theorem I.3 needs $N^* \ge 2$. Where it applies, it is usually far below the peak.
 # - The bound obeys the scaling laws, but the best length need not. Monotonicity and convexity are not enough, so
-#   whether the laws hold for a real model depends on {doc}`its measured errors <29_theory_on_models>`.
+#   whether the laws hold for a real model depends on {doc}`its measured errors <30_theory_on_models>`.
 #
 # ## Exercises
 #

@@ -45,7 +45,7 @@ from cotlen.theory import assert_agrees, assert_identical
 # A *bandit* is a slot machine with several levers, called *arms*. Each arm pays out with its own probability, and the
 # player must learn which is best by trying them. Here each {term}`length` $N_i$ is an arm. Pulling it means writing a
 # chain of that length, which earns a {term}`reward` of 1 with probability $A_i = A(N_i)$,
-# {doc}`the accuracy at that length <22_optimal_length>`, and otherwise 0.
+# {doc}`the accuracy at that length <23_optimal_length>`, and otherwise 0.
 #
 # The {term}`policy` gives a probability $\pi_i$ to each arm. It keeps one adjustable number $\theta_i$ for each,
 # called a *logit*, and turns the logits into probabilities with the *softmax* function:
@@ -319,7 +319,7 @@ display_table(rows, 1)
 #   replicator equation.
 # - There is no promise of speed: a best length that starts out rare can lose ground for a long time.
 # - The corollary says nothing about a finite run on sampled rewards. It also holds each $A_i$ fixed, whereas
-#   {doc}`training a real model <12_rl>` changes its accuracy as well as its choice of length.
+#   {doc}`training a real model <13_rl>` changes its accuracy as well as its choice of length.
 #
 # ## Exercises
 #

@@ -55,7 +55,7 @@ PAPER_VOTES = ("length_filtered", "random_filtered")
 # 3. Keep the three groups of lowest entropy.
 # 4. Take a majority vote among the responses in those groups.
 #
-# {doc}`A later chapter <21_vote>` builds this rule in code. Here we ask whether it works.
+# {doc}`A later chapter <22_vote>` builds this rule in code. Here we ask whether it works.
 #
 # ### When it helps
 #
@@ -96,7 +96,7 @@ print("Length-filtered:", vote.length_filtered(answers, lengths))
 # (paper-figure-5d)=
 # ## On the responses of LLMs
 #
-# We use the published responses of {doc}`the chapter on LLMs <13_llms>`. For each question we draw a few of its responses at random, and let every rule vote on the *same* draw. A rule's *gain* is its accuracy minus
+# We use the published responses of {doc}`the chapter on LLMs <14_llms>`. For each question we draw a few of its responses at random, and let every rule vote on the *same* draw. A rule's *gain* is its accuracy minus
 # that of the majority vote, in {term}`percentage points <percentage point>`.
 #
 # Like the paper, we include a {term}`control`, the *random-filtered* vote. It follows the same four stages, but fills the groups at random. If length matters, the real filter should beat it.

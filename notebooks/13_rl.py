@@ -58,7 +58,7 @@ from cotlen.studies import conditions, rl
 #
 # We use two algorithms, which differ in what "expected" means. {term}`GRPO` compares a rollout with the others for
 # the same question, as in the example of four below: it subtracts their mean reward, and divides by their standard
-# deviation. {term}`PPO`, which the paper uses, compares it with a learnt prediction. {doc}`20_policy_update` shows
+# deviation. {term}`PPO`, which the paper uses, compares it with a learnt prediction. {doc}`21_policy_update` shows
 # the code of both.
 
 # %%
@@ -146,7 +146,7 @@ display_figure(
 
 # %% [markdown]
 # The bands are wide where the seeds settle on different lengths. The dashed lines come from
-# {doc}`the paper's theory of this process <24_bandit>`, which assumes that each length has a fixed probability of
+# {doc}`the paper's theory of this process <25_bandit>`, which assumes that each length has a fixed probability of
 # earning the reward, and predicts how the shares move. We give it each seed's measured accuracies and initial shares,
 # and adjust only its speed to match the data. The lower panels show where it is too simple: the accuracy $A(N)$ of
 # each length does not stay fixed during RL.

@@ -74,8 +74,8 @@ summaries.display_llm_answer(scorecard_rows)
 
 # %% [markdown]
 # Brackets hold 95% {term}`confidence intervals <confidence interval>`, and a {term}`point <percentage point>` is the unit of a difference between two percentages.
-# This chapter has the first and the last kind of evidence. {doc}`The chapter on reasoning models <17_reasoning_models>` has the budgets, and sets them beside the observed
-# lengths of the same responses. The chapters between them test {doc}`the paper's statistics <14_is_the_u_real>`, {doc}`its vote <15_voting>` and {doc}`training by reward <16_grpo>`.
+# This chapter has the first and the last kind of evidence. {doc}`The chapter on reasoning models <18_reasoning_models>` has the budgets, and sets them beside the observed
+# lengths of the same responses. The chapters between them test {doc}`the paper's statistics <15_is_the_u_real>`, {doc}`its vote <16_voting>` and {doc}`training by reward <17_grpo>`.
 #
 # ## What the paper did
 #
@@ -204,7 +204,7 @@ display_figure(
 )
 
 # %% [markdown]
-# This looks like a reproduction. But {doc}`the next chapter <14_is_the_u_real>` gets the same rising line from simulated data in which length does nothing at all.
+# This looks like a reproduction. But {doc}`the next chapter <15_is_the_u_real>` gets the same rising line from simulated data in which length does nothing at all.
 # So our verdict uses another test: we split the questions into thirds by difficulty, and compare the best length of the hardest third with that of the easiest.
 #
 # (paper-appendix-d-1)=

@@ -57,7 +57,7 @@ from cotlen.theory import check_statements, printed, reference
 # ## The verdicts
 #
 # Each statement is tested numerically as it is printed. If that test fails and the repaired statement passes, the
-# {term}`verdict` is *corrected*. These are the theory's rows on {doc}`the scorecard <30_scorecard>`. Each title links
+# {term}`verdict` is *corrected*. These are the theory's rows on {doc}`the scorecard <31_scorecard>`. Each title links
 # to its full derivation.
 
 # %% tags=["remove-input"]
@@ -91,7 +91,7 @@ display_markdown(
 # $$v - \log(1 + v) + \log(1 - T/C).$$
 #
 # It falls with $N$, and at its zero, $Z = -(1 + v)$ satisfies $Z e^Z = y$ and $Z < -1$. See the
-# {doc}`derivation <22_optimal_length>`.
+# {doc}`derivation <23_optimal_length>`.
 #
 # ### Corollary 4.4: ties, and a proof about another equation
 #
@@ -137,7 +137,7 @@ display_markdown(
 # **Proof.** The curvature of $J$ is at most $1/2$, so $J$ climbs to a limit. If that were below the best reward, the
 # best arm's logit (its score before the softmax) would be bounded, so its probabilities would have a finite sum over
 # all updates. The same would follow for every arm worse than the limit. All logits would then be bounded, which keeps
-# the best arm's probability away from zero: a contradiction. The {doc}`derivation <24_bandit>` has each step.
+# the best arm's probability away from zero: a contradiction. The {doc}`derivation <25_bandit>` has each step.
 #
 # ### Theorem I.3: the bound needs two steps
 #
@@ -175,7 +175,7 @@ display_markdown(
 #
 # $$(1 - \sigma)(1 - E) > e^{-N^*/(N^* - 1)}.$$
 #
-# The right side is at least $e^{-2}$ when $N^* \ge 2$. See the {doc}`derivation <25_general_errors>`.
+# The right side is at least $e^{-2}$ when $N^* \ge 2$. See the {doc}`derivation <26_general_errors>`.
 #
 # ### Assumption I.1: the linear model is left out
 #
@@ -255,7 +255,7 @@ display_markdown(
 #
 # **Proof.** The limit is $(1 - c/N)^N \to e^{-c}$, once for each factor. By Hölder's inequality the expected accuracy
 # is at most $(\mathbb{E}(1 - \sigma_1)^{2N})^{1/2}$, which tends to 0 by dominated convergence. See the
-# {doc}`derivation <26_random_errors>`.
+# {doc}`derivation <27_random_errors>`.
 #
 # ## Statements that hold, and where they stop
 #
@@ -308,7 +308,7 @@ display_markdown(
 # $$u - \log(1 + u) - \log(1 + u^2).$$
 #
 # It falls from 0, turns once and then crosses 0, and $N^*$ grows with $T$ only up to that crossing. The
-# {doc}`derivation <23_scaling_laws>` has the proof.
+# {doc}`derivation <24_scaling_laws>` has the proof.
 
 # %%
 critical_ratio = reference.find_maximum(lambda t: theory.optimal_length(M=1, T=t, C=1), 0.5, 0.9999)
