@@ -21,10 +21,10 @@
 # to measure its movement with a power law.
 #
 # **The answer.** In our small models the peak is real, and harder sums need both more steps and larger ones, as the
-# paper says. On model size we cannot tell: our larger models do best with slightly *longer* chains, but they mainly
-# copy better, and the paper's claim is about models that add better.
+# paper says. On model size it depends on how we train: larger models do best with *longer* chains under our default
+# recipe, and with shorter ones under another.
 #
-# The page reads a {term}`recorded table` in a few seconds. Computing the table takes about 30 minutes on two cores.
+# The page reads a {term}`recorded table` in a few seconds. Computing the table takes about 75 minutes on two cores.
 
 # %% tags=["parameters"]
 profile = None  # None reads the recorded table; "smoke", "laptop", "gpu" or "paper" computes the study
@@ -45,6 +45,7 @@ from cotlen.plots import (
 )
 from cotlen.stats import Estimate, format_quantity
 from cotlen.studies import scaling
+from cotlen.studies.recipes import BasicRecipe
 
 # %% [markdown]
 # ## A peak is easy to find
@@ -249,11 +250,12 @@ display_figure(
     f"for the largest. {result.describe_method(*models)}",
     alt="Best length against difficulty for each model, for both series of sizes.",
 )
+timed_result = result.select_seeds(setup.seeds)  # some other seeds were trained on a slower processor
 display_table(
     {
         "Model": name,
         "Parameters": f"{result.average_run_metric(name, 'parameters'):,.0f}",
-        "CPU seconds to train": f"{result.average_run_metric(name, 'cpu_seconds'):.0f}",
+        "CPU seconds to train": f"{timed_result.average_run_metric(name, 'cpu_seconds'):.0f}",
         "Wrong sums": format_quantity(scaling.estimate_adding_error(result, name), "percent", 1),
         "Miscopied tokens": format_quantity(scaling.estimate_copying_error(result, name), "percent", 2),
         "Seeds": result.describe_seeds(name),
@@ -279,6 +281,9 @@ display_table(
 # the fall in wrong sums lies above zero and reaches 2 points. We added that check after seeing these runs. More seeds
 # could narrow that interval, and so could still establish the premise.
 #
+# A verdict must also survive a change of training *recipe*, the settings by which a model learns. So we trained some seeds
+# again with {doc}`a more basic recipe <../book/manual/training>`, and an effect counts only if it has the same sign under both.
+#
 # Each card below puts the paper's result beside our measurement and its {term}`verdict`. An inverted U needs both
 # margins to be positive, so we report the weaker one: the margin over the more accurate end of the curve, which tables call the *closer end*.
 
@@ -287,14 +292,23 @@ claim_ids = [claim.id for claim in CLAIMS if claim.chapter == "04_scaling"]
 summaries.display_study_findings(result, claims=claim_ids)
 
 # %% tags=["remove-input"]
-smallest, largest = (
-    peaks.estimate_mean_log_length(models[str(setup.model_sizes[index])], fitted=True) for index in (0, -1)
-)
-if (smallest - largest).high < 0:
+if result.has_models(BasicRecipe(base_model)):
+    recipes = {"Default": base_model, "Basic": BasicRecipe(base_model)}
+    display_table(
+        {
+            "Recipe": recipe,
+            "Peak minus the closer end": format_quantity(
+                scaling.estimate_peak_margin(result, model), "points"
+            ),
+            "Exponent $k$": f"k = {format_quantity(scaling.estimate_length_exponent(result, model), '')}",
+            "Seeds": result.describe_seeds(model),
+        }
+        for recipe, model in recipes.items()
+    )
     display_markdown(
-        "The small model's best length over the large one's is below 1, so here the *larger* model has the longer best length. The table of errors "
-        "suggests why: it gains most in copying, which makes extra steps cheaper. That is no evidence against the paper, whose argument is about "
-        "adding. And all these models share one training recipe, which also sets how well a model copies, so another recipe could reverse the order."
+        "The table sets the two recipes side by side. Both difficulty laws hold where $k$ lies between 0 and 1. "
+        "For model size, compare the last two tests on its card, which differ only in the recipe. "
+        "{doc}`A later chapter <11_stronger_models>` explains why they can disagree."
     )
 
 # %% [markdown]
@@ -345,6 +359,7 @@ summaries.display_differences(scaling.SETUPS, result.profile)
 #   as the counts of errors in {doc}`the playground <03_playground>` show.
 # - The peak is broad. That it exists is much more certain than where exactly it lies, and one seed cannot locate it.
 # - A larger model can get better at adding and at copying, and these two move the best length in opposite directions.
+#   {doc}`11_stronger_models` improves each alone.
 # - This chapter does not say *why* copying fails. {doc}`09_checks` and {doc}`10_long_chains` look for the cause.
 #
 # ## Exercises

@@ -310,26 +310,35 @@ def describe_best_steps(result: StudyResult) -> str:
     return f"Best step sizes of {step_sizes}, for {format_numbers(outcomes.difficulties, 'd')} additions."
 
 
-def describe_lengths_by_size(result: StudyResult) -> str:
-    """Give the geometric mean of N* over the hard difficulties, and both error rates, for each model size."""
-    setup = SETUPS[result.profile]
-    sizes = [size for size in setup.model_sizes if result.has_models(size)]
-    if len(sizes) < 2:
-        return ""
-    lengths = (
-        2 ** peaks.estimate_mean_log_length(result.cells(size, setup.hard_difficulties), fitted=True).value
-        for size in sizes
+def _describe_models(result: StudyResult, models: dict[int, ModelId]) -> str:
+    """Give the geometric mean of N* over the hard difficulties, and both error rates, of `models` by layer count."""
+    outcomes = (result.cells(model, SETUPS[result.profile].hard_difficulties) for model in models.values())
+    lengths = format_numbers(
+        2 ** peaks.estimate_mean_log_length(cells, fitted=True).value for cells in outcomes
     )
-    layers = format_numbers((size.layers for size in sizes), "d")
     adding, copying = (
-        format_numbers((estimate(result, size).value for size in sizes), ".1%")
+        format_numbers((estimate(result, model).value for model in models.values()), ".1%")
         for estimate in (estimate_adding_error, estimate_copying_error)
     )
     return (
-        f"Best lengths of {format_numbers(lengths)} steps on the harder sums, for {layers} layers. These models "
-        f"get {adding} of their additions wrong, and miscopy {copying} of their tokens. All have one training "
-        "recipe, and another could change their order."
+        f"{format_numbers(models, 'd')} layers have best lengths of {lengths} steps, get {adding} of their additions "
+        f"wrong, and miscopy {copying} of their tokens."
     )
+
+
+def describe_lengths_by_size(result: StudyResult) -> str:
+    """Describe the models of each size, and those of each depth under the basic recipe."""
+    setup = SETUPS[result.profile]
+    series: dict[str, dict[int, ModelId]] = {
+        "On the harder sums": {size.layers: size for size in setup.model_sizes},
+        "With the basic recipe": {size.layers: BasicRecipe(size) for size in setup.depths},
+    }
+    sentences = []
+    for introduction, models in series.items():
+        trained_models = {layers: model for layers, model in models.items() if result.has_models(model)}
+        if len(trained_models) > 1:
+            sentences.append(f"{introduction}, {_describe_models(result, trained_models)}")
+    return " ".join(sentences)
 
 
 STUDY = Study(
