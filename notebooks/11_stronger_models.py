@@ -17,9 +17,11 @@
 # **In this chapter** you will learn what the theory predicts for each skill, how to improve one skill while holding
 # the other, and why a result should be checked under a second way of training.
 #
-# **The answer.** ANSWER
+# **The answer.** Better adding shortens the best chain and better copying lengthens it, as the theory predicts, though the
+# second shift is small under one of our two training recipes. A third layer can buy either skill, depending on the recipe, and
+# the best length follows the skill and not the size.
 #
-# The page reads {term}`recorded tables <recorded table>` in a few seconds. Computing them takes TIME.
+# The page reads {term}`recorded tables <recorded table>` in a few seconds. Computing them takes about two hours on two cores.
 
 # %% tags=["parameters"]
 profile = None  # None reads the recorded tables; "smoke", "laptop", "gpu" or "paper" computes the studies
@@ -94,7 +96,9 @@ display_table(
 display_markdown(result.describe_method(*tuned_models.values()))
 
 # %% [markdown]
-# PREMISE
+# In our recorded runs the hold is not perfect. The other skill gets slightly *worse*, and that pushes the best length in the
+# predicted direction too. So a part of each shift below is due to the other skill. The verdicts allow for less than half as large
+# a change, and fine-tuning on copying with the default recipe comes close to that limit.
 #
 # ## The peak moves both ways
 
@@ -136,15 +140,26 @@ seed_signs = [
     for (_, skill), model in tuned_models.items()
     for seed in result.get_seeds(model)
 ]
+adding_outcomes = result.cells(Tuned("adding"))
+is_at_edge = np.isclose(
+    [
+        peaks.fit_best_lengths(result.select_seeds([seed]).cells(Tuned("adding")))
+        for seed in result.get_seeds(Tuned())
+    ],
+    adding_outcomes.lengths.min(axis=1),
+)
 display_markdown(
-    f"Taken one by one, {sum(seed_signs)} of the {len(seed_signs)} fine-tuned models moved in the predicted direction."
+    f"Taken one by one, {sum(seed_signs)} of the {len(seed_signs)} fine-tuned models moved in the predicted direction. "
+    f"With better adding under the default recipe, {is_at_edge.sum()} of the {is_at_edge.size} fitted peaks (one for each seed and "
+    "difficulty) lie at the shortest chain that we test. They can fall no further, so that shift may be understated."
 )
 
 # %% [markdown]
 # ## The verdicts
 #
 # A claim needs a factor of 1.11 under the default recipe, and the same direction under the basic one. Its skill must have clearly
-# improved, and the other skill must have changed by less than half as much. One other seed, with the default recipe, was the pilot.
+# improved, and the other skill must have changed by less than half as much, on a log scale. One other seed, with the default recipe,
+# was the pilot. Only the direction is required of the basic recipe: on its own, its recorded shift for copying would be too small to count.
 
 # %% tags=["remove-input"]
 summaries.display_study_findings(result)
@@ -153,7 +168,7 @@ summaries.display_study_findings(result)
 # ## So what does a third layer buy?
 #
 # A deeper model should want shorter chains only if its extra layer goes into adding. That may depend on how it is
-# trained, so we cross depth with the recipe, on the same seeds. The first table describes the four kinds of model.
+# trained, so we cross depth with the recipe, on the same seeds. The table describes each kind of model, on the harder difficulties.
 
 # %% tags=["remove-input"]
 setup = scaling.SETUPS[result.profile]
@@ -199,12 +214,18 @@ display_markdown(
 )
 
 # %% [markdown]
-# DEPTH
+# In the recorded runs, the 2-layer model of the basic recipe is poor at adding. A third layer repairs that, and the best chain gets
+# shorter, as in the paper. The default recipe already teaches 2 layers to add, so the third layer goes into copying, and the best
+# chain gets longer. The two 3-layer models end up much alike: what differs is the weakness that they started from.
+#
+# That reading comes from the table, and is not a test. Six seeds are few, and the default recipe's interval only just excludes 1.
+# The cards of {doc}`the scaling chapter <04_scaling>` use all the seeds that we have, and give the reciprocal, the small model's
+# $N^*$ over the large one's. Since the sign depends on the recipe, they leave the size law inconclusive.
 #
 # ## Takeaways
 #
 # - "Stronger" is not one direction. Better adding shortens the best chain, and better copying lengthens it.
-# - So a model's size does not tell you its best length. Measure which kind of error it makes.
+# - So a model's size alone does not tell you its best length. Measure which kind of error it makes.
 # - To test one cause, change it and hold the others, and then check that they really held.
 # - Comparing a model with its own original removes most of the noise from seeds.
 #

@@ -160,4 +160,24 @@ def evaluate_claims(result: StudyResult) -> list[Finding]:
     return findings
 
 
-STUDY = Study(build_jobs, evaluate_claims, claims=tuple(_CLAIMS.values()))
+def describe_fine_tuning(skill: Skill, result: StudyResult) -> str:
+    """Give the change in both error rates after fine-tuning on `skill`, and the shift under the basic recipe."""
+    model = Tuned(skill)
+    adding, copying = (
+        format_quantity(2 ** estimate_log_error_change(result, model, name).value, "times", 2)
+        for name in SKILLS
+    )
+    text = f"Wrong sums become {adding} as frequent, and miscopied tokens {copying}."
+    if not result.has_models(BasicRecipe(model)):
+        return text
+    shift = format_quantity(_estimate_shift(result, skill, BasicRecipe(model)), "times", 2)
+    direction = "shorter" if PREDICTED_SIGNS[skill] < 0 else "longer"
+    return f"{text} With the basic recipe, the best length is {shift} {direction}."
+
+
+STUDY = Study(
+    build_jobs,
+    evaluate_claims,
+    claims=tuple(_CLAIMS.values()),
+    observers={claim: partial(describe_fine_tuning, skill) for skill, claim in _CLAIMS.items()},
+)
