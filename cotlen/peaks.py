@@ -16,9 +16,11 @@ __all__ = [
     "estimate_held_out_peak",
     "estimate_length_exponent",
     "estimate_log_length_at_best_step",
+    "estimate_log_length_difference",
     "estimate_mean_log_length",
     "estimate_peak_margins",
     "estimate_smaller_margin",
+    "fit_best_lengths",
 ]
 
 _CANDIDATE_COUNT = 201  # lengths at which a fitted curve is evaluated
@@ -89,7 +91,7 @@ def estimate_fitted_length(outcomes: GridOutcomes) -> Estimate:
 
 
 def fit_best_lengths(outcomes: GridOutcomes) -> Floats:
-    """Return the value of `estimate_fitted_length`, without the bootstrap for its interval."""
+    """Return the value of `estimate_fitted_length` for `outcomes`, without the bootstrap for its interval."""
     return (2 ** _fit_log_lengths(outcomes, outcomes.values.mean(axis=-1))).mean(axis=0)
 
 

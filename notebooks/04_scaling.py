@@ -44,8 +44,7 @@ from cotlen.plots import (
     plot_against_difficulty,
 )
 from cotlen.stats import Estimate, format_quantity
-from cotlen.studies import scaling
-from cotlen.studies.recipes import BasicRecipe
+from cotlen.studies import recipes, scaling
 
 # %% [markdown]
 # ## A peak is easy to find
@@ -292,8 +291,8 @@ claim_ids = [claim.id for claim in CLAIMS if claim.chapter == "04_scaling"]
 summaries.display_study_findings(result, claims=claim_ids)
 
 # %% tags=["remove-input"]
-if result.has_models(BasicRecipe(base_model)):
-    recipes = {"Default": base_model, "Basic": BasicRecipe(base_model)}
+if result.has_models(recipes.BasicRecipe(base_model)):
+    models_by_recipe = {"Default": base_model, "Basic": recipes.BasicRecipe(base_model)}
     display_table(
         {
             "Recipe": recipe,
@@ -303,7 +302,7 @@ if result.has_models(BasicRecipe(base_model)):
             "Exponent $k$": f"k = {format_quantity(scaling.estimate_length_exponent(result, model), '')}",
             "Seeds": result.describe_seeds(model),
         }
-        for recipe, model in recipes.items()
+        for recipe, model in models_by_recipe.items()
     )
     display_markdown(
         "The table sets the two recipes side by side. Both difficulty laws hold where $k$ lies between 0 and 1. "

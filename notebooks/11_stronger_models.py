@@ -35,9 +35,9 @@ from cotlen import peaks, results, theory
 from cotlen.book import display_figure, display_markdown, display_table, summaries
 from cotlen.plots import plot_accuracy_by_model
 from cotlen.stats import format_quantity
-from cotlen.studies import scaling, skills
-from cotlen.studies.recipes import BasicRecipe
-from cotlen.studies.skills import Tuned
+from cotlen.studies import recipes, scaling, skills
+
+Tuned = skills.Tuned
 
 # %% [markdown]
 # ## The prediction
@@ -70,12 +70,12 @@ display_table(
 
 # %% tags=["remove-input"]
 result = results.load("skills", profile)
-recipes = {"Default": lambda model: model}
-if result.has_models(BasicRecipe(Tuned())):
-    recipes["Basic"] = BasicRecipe
+variants = {"Default": lambda model: model}
+if result.has_models(recipes.BasicRecipe(Tuned())):
+    variants["Basic"] = recipes.BasicRecipe
 tuned_models = {
     (recipe, skill): with_recipe(Tuned(skill))
-    for recipe, with_recipe in recipes.items()
+    for recipe, with_recipe in variants.items()
     for skill in skills.SKILLS
 }
 
@@ -194,16 +194,16 @@ display_table(
             1,
         ),
     }
-    for recipe, with_recipe in recipes.items()
+    for recipe, with_recipe in variants.items()
     for size in depths
     for model in [with_recipe(size)]
 )
-depth_models = [with_recipe(size) for with_recipe in recipes.values() for size in depths]
+depth_models = [with_recipe(size) for with_recipe in variants.values() for size in depths]
 depth_changes = {
     recipe: peaks.estimate_log_length_difference(
         *(select_outcomes(with_recipe(size)) for size in reversed(depths))
     )
-    for recipe, with_recipe in recipes.items()
+    for recipe, with_recipe in variants.items()
 }
 factors = " and by ".join(
     f"{format_factor(change)} with the {recipe.lower()} recipe" for recipe, change in depth_changes.items()

@@ -7,10 +7,10 @@ from pathlib import Path
 SCRIPT = """
 import shrunken
 from cotlen import store
-from cotlen.rl.settings import InitialBiasConfig, PolicyOptimizationConfig
+from cotlen.rl.settings import PolicyOptimizationConfig, TaskRun
 from cotlen.training.settings import Grid, Run
 
-assert (PolicyOptimizationConfig().updates, InitialBiasConfig().steps) == (2, 1)
+assert (PolicyOptimizationConfig().updates, TaskRun().bias.steps) == (2, 1)
 run = Run()
 assert (run.size.width, run.recipe.steps) == (8, 2)
 table = store.results(run, Grid((8,), (2,)))
