@@ -306,7 +306,7 @@ if result.has_models(recipes.BasicRecipe(base_model)):
     )
     display_markdown(
         "The table sets the two recipes side by side. Both difficulty laws hold where $k$ lies between 0 and 1. "
-        "For model size, compare the last two tests on its card, which differ only in the recipe. "
+        "For model size, open the two further tests on its card, which differ in the recipe. "
         "{doc}`A later chapter <11_stronger_models>` explains why they can disagree."
     )
 

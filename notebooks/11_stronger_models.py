@@ -11,15 +11,15 @@
 # # When a stronger model wants shorter chains (beyond the paper)
 #
 # The paper says that the {term}`best length` falls as models get stronger. In {doc}`the scaling chapter <04_scaling>`
-# our larger models did not follow that law. But a model can be strong in two ways: it can *add* more numbers at once,
+# our larger models followed that law under only one of two ways of training. But a model can be strong in two ways: it can *add* more numbers at once,
 # and it can *copy* them from the question more reliably. A larger model may get either, or both.
 #
 # **In this chapter** you will learn what the theory predicts for each skill, how to improve one skill while holding
 # the other, and why a result should be checked under a second way of training.
 #
-# **The answer.** Better adding shortens the best chain and better copying lengthens it, as the theory predicts, though the
-# second shift is small under one of our two training recipes. A third layer can buy either skill, depending on the recipe, and
-# the best length follows the skill and not the size.
+# **The answer.** Better adding shortens the best chain and better copying lengthens it, as the theory predicts, though our
+# shifts are a fraction of a step, and the second is barely measurable under one of our two training recipes. A third layer can buy
+# either skill, depending on the recipe, and the best length then moves in that skill's direction.
 #
 # The page reads {term}`recorded tables <recorded table>` in a few seconds. Computing them takes about two hours on two cores.
 
@@ -114,7 +114,7 @@ display_figure(
 
 # %% [markdown]
 # The table gives the factor by which $N^*$ changed. As in the scaling chapter, $N^*$ is the top of a fitted parabola, so it can move
-# while a ring stays where it was. The last two columns repeat the estimate on the odd {term}`seeds <seed>` and on the even ones,
+# while a ring stays where it was, as all the rings of our recorded runs do. The last two columns repeat the estimate on the odd {term}`seeds <seed>` and on the even ones,
 # which share no model.
 
 # %% tags=["remove-input"]

@@ -182,7 +182,7 @@ class StudyResult:
         questions = f"{self.select_samples(models[0])['question'].n_unique():,} test questions a cell"
         if seed_counts == [1]:
             return f"One seed on {questions}, with 95% intervals over questions only. {self.origin}"
-        seeds = " or ".join(map(str, seed_counts))
+        seeds = format_numbers(seed_counts, "d", "or")
         stall_count = self.count_stalled_runs(*models)
         stalls = f" Stalled runs are included, and there are {stall_count}." if stall_count else ""
         method = f"Means of {seeds} seeds on {questions}, with 95% intervals over seeds and questions."
