@@ -182,8 +182,7 @@ def select_outcomes(model):
 
 display_table(
     {
-        "Recipe": recipe,
-        "Layers": size.layers,
+        "Recipe, layers": f"{recipe}, {size.layers}",
         "Wrong sums": format_quantity(scaling.estimate_adding_error(depth_result, model), "percent", 0),
         "Miscopied tokens": format_quantity(
             scaling.estimate_copying_error(depth_result, model), "percent", 1
