@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 import polars as pl
@@ -145,17 +145,17 @@ def estimate_length_exponent(result: StudyResult, model: ModelId) -> Estimate:
     return peaks.estimate_length_exponent(result.cells(model), fitted=True)
 
 
-def estimate_step_exponent(result: StudyResult, model: ModelId) -> Estimate:
-    """Estimate the slope of log t* on log T for `model`."""
-    return estimate_length_exponent(result, model).transform(lambda exponent: 1 - exponent)
-
-
 def _evaluate_exponents(result: StudyResult, model: Size) -> list[Finding]:
+    estimate_length_slope = cache(partial(estimate_length_exponent, result))  # one bootstrap for each recipe
+
+    def estimate_step_slope(variant: ModelId) -> Estimate:
+        return estimate_length_slope(variant).transform(lambda exponent: 1 - exponent)
+
     peak_limitations = check_peak("the model", result.cells(model))
     findings = []
     for claim, measure, estimate in (
-        (LENGTH_GROWS, "slope of log N* on log T", partial(estimate_length_exponent, result)),
-        (STEP_GROWS, "slope of log t* on log T", partial(estimate_step_exponent, result)),
+        (LENGTH_GROWS, "slope of log N* on log T", estimate_length_slope),
+        (STEP_GROWS, "slope of log t* on log T", estimate_step_slope),
     ):
         limitations = [*peak_limitations, check_basic_recipe(result, model, estimate, EXPONENT)]
         findings.append(

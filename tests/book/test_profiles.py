@@ -15,9 +15,8 @@ CHAPTERS = sorted(path.stem for path in ROOT.glob("notebooks/*.py") if "\n#   st
 
 
 def test_smoke_profile_computes_every_study_and_is_labelled(tmp_path, monkeypatch):
-    def publish_notebooks(
-        directory,
-    ):  # in place of Sphinx, which the site's fixture and the manual's commands run
+    def publish_notebooks(directory):
+        """Replaces Sphinx, which the site's fixture and the manual's commands run."""
         shutil.copytree(directory / "notebooks", directory / "_build" / "html", dirs_exist_ok=True)
 
     monkeypatch.setattr("cotlen.book.build._run_jupyter_book", publish_notebooks)
